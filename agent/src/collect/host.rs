@@ -1,0 +1,116 @@
+//! The host's files, as seen through `--host-root`.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use nodevouch_support::files::read_text;
+
+/// Any file that is read whole is a few kB.
+const MAX_FILE_BYTES: usize = 64 * 1024;
+/// The kernel's own limit for one path.
+const MAX_SYMLINKS: u32 = 40;
+
+pub struct Host {
+    root: PathBuf,
+}
+
+impl Host {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned() }
+    }
+
+    /// Where a path of the host is for us. Symlinks, and `..`, stay inside the root.
+    fn resolve(&self, path: &str) -> io::Result<PathBuf> {
+        // A container's own /proc shows the host's CPUs, memory and modules, so the chart mounts none.
+        let own_proc = path.starts_with("/proc/") && !self.root.join("proc").exists();
+        let root = if own_proc { Path::new("/") } else { &self.root };
+        let parts = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
+        let (mut resolved, mut pending, mut links) = (root.to_owned(), parts(Path::new(path)), 0);
+        while let Some(part) = pending.pop() {
+            match part.to_str() {
+                Some("/") => resolved = root.to_owned(),
+                Some(".") => {}
+                Some("..") => drop(resolved != root && resolved.pop()),
+                _ => {
+                    resolved.push(part);
+                    if let Ok(target) = resolved.read_link() {
+                        links += 1;
+                        if links > MAX_SYMLINKS {
+                            return Err(io::Error::other("too many levels of symbolic links"));
+                        }
+                        resolved.pop();
+                        pending.extend(parts(&target));
+                    }
+                }
+            }
+        }
+        Ok(resolved)
+    }
+
+    /// Does something with a path of the host, and names that path in any error.
+    pub fn with<T>(&self, path: &str, action: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+        let result = self.resolve(path).and_then(|resolved| action(&resolved));
+        result.map_err(|error| io::Error::new(error.kind(), format!("{path}: {error}")))
+    }
+
+    /// A small file's text, trimmed.
+    pub fn text(&self, path: &str) -> io::Result<String> {
+        self.with(path, |path| Ok(read_text(path, MAX_FILE_BYTES)?.trim().to_owned()))
+    }
+
+    /// A small file's text, parsed.
+    pub fn parse<T>(&self, path: &str, parse: impl FnOnce(&str) -> Option<T>) -> io::Result<T> {
+        parse(&self.text(path)?).ok_or_else(|| io::Error::other(format!("{path}: it is not in the expected format")))
+    }
+
+    /// Visits each line of a file that can be long, in constant memory.
+    pub fn lines(&self, path: &str, visit: impl FnMut(&str)) -> io::Result<()> {
+        self.with(path, |path| each_line(std::fs::File::open(path)?, visit))
+    }
+}
+
+/// `cpuinfo` on a thousand CPUs is 2 MB.
+const MAX_STREAM_BYTES: u64 = 16 * 1024 * 1024;
+
+pub fn each_line(reader: impl io::Read, mut visit: impl FnMut(&str)) -> io::Result<()> {
+    use io::{BufRead, Read};
+    let mut reader = io::BufReader::new(reader.take(MAX_STREAM_BYTES));
+    let mut line = Vec::new();
+    while reader.by_ref().take(MAX_FILE_BYTES as u64).read_until(b'\n', &mut line)? > 0 {
+        if line.len() == MAX_FILE_BYTES || reader.get_ref().limit() == 0 {
+            return Err(io::Error::other("it is over the limit of 16 MiB, or of 64 KiB a line"));
+        }
+        visit(String::from_utf8_lossy(&line).trim());
+        line.clear();
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn symlinks_stay_inside_the_root() {
+        let root = tempfile::tempdir().unwrap();
+        let at = |path| root.path().join(path);
+        std::fs::create_dir(at("etc")).unwrap();
+        std::fs::write(at("etc/passwd"), "inside\n").unwrap();
+        symlink("/etc/passwd", at("etc/absolute")).unwrap();
+        symlink("../../../../../etc/./absolute", at("etc/relative")).unwrap();
+        symlink("loop", at("loop")).unwrap();
+        let host = Host::new(root.path());
+        assert_eq!(host.text("/etc/relative").unwrap(), "inside");
+        assert_eq!(host.text("/loop").unwrap_err().to_string(), "/loop: too many levels of symbolic links");
+    }
+
+    #[test]
+    fn an_endless_file_is_an_error_with_or_without_line_breaks() {
+        assert!(each_line(io::repeat(b'x'), |_| ()).is_err());
+        let lines = format!("{}\n", "x".repeat(60_000)).repeat(300);
+        assert!(each_line(lines.as_bytes(), |_| ()).is_err());
+    }
+}

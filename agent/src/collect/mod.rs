@@ -1,0 +1,114 @@
+//! Reads the node's facts. A source that fails, hangs or overflows costs only its own facts.
+
+mod cpu;
+mod host;
+mod kernel;
+mod memory;
+mod os;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nodevouch::internal::report::{HOSTNAME, Report};
+use tracing::info;
+
+use self::host::Host;
+use crate::blocking::Lane;
+use crate::flags::Flags;
+
+/// sysfs answers in microseconds. Even if every source hangs once, a report goes out within a minute of a change.
+const SOURCE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Full names and values.
+type Facts = Vec<(String, String)>;
+
+/// Something that is read as a whole, or not at all.
+struct Source {
+    /// What becomes unknown when it fails.
+    covers: &'static [&'static str],
+    read: fn(&Host) -> io::Result<Facts>,
+}
+
+const SOURCES: &[Source] = &[
+    Source { covers: &["kernel.version", "kernel.major", "kernel.minor"], read: kernel::version },
+    Source { covers: &["os"], read: os::release },
+    Source { covers: &["cpu.arch"], read: cpu::arch },
+    Source { covers: &["cpu.count"], read: cpu::count },
+    Source { covers: &["memory.bytes"], read: memory::bytes },
+];
+
+fn fact(name: impl Into<String>, value: impl ToString) -> (String, String) {
+    (name.into(), value.to_string())
+}
+
+enum Hostname {
+    Kernel,
+    Given(String),
+    None,
+}
+
+pub struct Collector {
+    host: Arc<Host>,
+    hostname: Hostname,
+    lanes: Vec<Lane>,
+    /// Why each source failed last time, so that a lasting failure is logged once.
+    failures: BTreeMap<&'static str, String>,
+}
+
+impl Collector {
+    pub fn new(flags: &Flags) -> Result<Self, String> {
+        if !flags.host_root.is_dir() {
+            return Err(format!("--host-root {}: it is no directory", flags.host_root.display()));
+        }
+        let hostname = match &flags.hostname {
+            Some(name) => Hostname::Given(name.clone()),
+            None if flags.no_hostname => Hostname::None,
+            None => Hostname::Kernel,
+        };
+        let lanes = SOURCES.iter().map(|_| Lane::new(SOURCE_TIMEOUT)).collect();
+        Ok(Self { host: Arc::new(Host::new(&flags.host_root)), hostname, lanes, failures: BTreeMap::new() })
+    }
+
+    pub async fn collect(&mut self) -> Report {
+        let mut report = Report::default();
+        match &self.hostname {
+            Hostname::Kernel => match hostname::get() {
+                Ok(name) => report.hostname = Some(name.to_string_lossy().into_owned()),
+                Err(_) => drop(report.unknown.insert(HOSTNAME.to_owned())),
+            },
+            Hostname::Given(name) => report.hostname = Some(name.clone()),
+            Hostname::None => {}
+        }
+        // Each source starts as unknown, so that there is always room within the limits to say that it is.
+        report.unknown.extend(SOURCES.iter().flat_map(|source| source.covers).map(|prefix| (*prefix).to_owned()));
+        for (source, lane) in SOURCES.iter().zip(&self.lanes) {
+            let host = Arc::clone(&self.host);
+            let read =
+                lane.run(move || (source.read)(&host)).await.unwrap_or_else(|stuck| Err(io::Error::other(stuck)));
+            match read.and_then(|facts| with_facts(&report, source, facts)) {
+                Ok(fuller) => {
+                    report = fuller;
+                    self.failures.remove(source.covers[0]);
+                }
+                Err(error) => {
+                    let cause = error.to_string();
+                    if self.failures.insert(source.covers[0], cause.clone()).as_ref() != Some(&cause) {
+                        info!(code = "SourceUnknown", "{} is reported as unknown: {cause}", source.covers.join(", "));
+                    }
+                }
+            }
+        }
+        report
+    }
+}
+
+/// All of a source's facts, or an error: one that was cut would read as absent, and remove labels.
+fn with_facts(report: &Report, source: &Source, facts: Facts) -> io::Result<Report> {
+    let mut fuller = report.clone();
+    fuller.facts = report.facts.iter().chain(facts.iter().map(|(name, value)| (&**name, &**value))).collect();
+    fuller.unknown.retain(|prefix| !source.covers.contains(&prefix.as_str()));
+    fuller.check().map_err(io::Error::other)?;
+    Ok(fuller)
+}

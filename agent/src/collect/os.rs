@@ -1,0 +1,52 @@
+//! `os.*`, from os-release(5).
+
+use std::io;
+
+use super::{Facts, Host, fact};
+
+pub fn release(host: &Host) -> io::Result<Facts> {
+    match host.parse("/etc/os-release", parse) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            host.parse("/usr/lib/os-release", parse).or(Err(error))
+        }
+        facts => facts,
+    }
+}
+
+fn parse(text: &str) -> Option<Facts> {
+    let lines = text.split(['\n', '\r']).map(str::trim).filter(|line| !line.starts_with('#'));
+    let pairs: Vec<_> = lines.filter_map(|line| line.split_once('=')).collect();
+    let value = |key| {
+        let (_, value) = pairs.iter().rfind(|(name, _)| name.trim() == key)?;
+        Some(unquote(value.trim())).filter(|value| !value.is_empty())
+    };
+    // The format gives ID a default, which must not pass for the answer when the file is something else.
+    let id = value("ID").or_else(|| value("NAME").map(|_| "linux"))?;
+    Some(
+        [fact("os.id", id)].into_iter().chain(value("VERSION_ID").map(|version| fact("os.version", version))).collect(),
+    )
+}
+
+/// The format allows these two values no character that would need an escape.
+fn unquote(value: &str) -> &str {
+    let quoted = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.split(quote).next());
+    quoted.unwrap_or_else(|| value.split_once(" #").map_or(value, |(value, _comment)| value.trim_end()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_comments_and_line_ends_make_no_difference() {
+        for text in [
+            "ID=debian\nVERSION_ID=12",
+            "#ID=x\r\n\r\nID_LIKE=x\r\n ID = 'debian' \r\nVERSION_ID=\"12\" # x\r\n",
+            "ID=x\rID=debian # y\rVERSION_ID=12",
+        ] {
+            assert_eq!(parse(text), Some(vec![fact("os.id", "debian"), fact("os.version", "12")]));
+        }
+        assert_eq!(parse("NAME=\"Some Linux\"\nVERSION_ID="), Some(vec![fact("os.id", "linux")]));
+        assert_eq!([parse(""), parse("\0garbage=1")], [None, None]);
+    }
+}

@@ -1,0 +1,76 @@
+//! The command line.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nodevouch::internal::report::MAX_VALUE_BYTES;
+use nodevouch_support::flags::at_least;
+use nodevouch_support::logs::LogFlags;
+use rustls::pki_types::ServerName;
+
+use crate::health::Probe;
+use crate::url::ControllerUrl;
+
+/// Reports this node's hostname and facts to the nodevouch controller.
+#[derive(Debug, clap::Parser)]
+#[command(name = "nodevouch-agent", version)]
+pub struct Flags {
+    /// Where the controller is, such as https://nodevouch.nodevouch.svc
+    #[arg(long, value_name = "URL", required_unless_present_any = ["print", "probe"])]
+    #[allow(rustdoc::bare_urls)]
+    pub controller_url: Option<ControllerUrl>,
+    /// An address to try before the URL's host is looked up. In a pod, the kubelet sets it to the Service's
+    #[arg(long, value_name = "IP")]
+    pub service_host: Option<IpAddr>,
+    /// The name to expect in the controller's certificate, if not the URL's host
+    #[arg(long, value_name = "NAME", value_parser = server_name)]
+    pub tls_server_name: Option<ServerName<'static>>,
+    /// The CA bundle that the controller's certificate must chain to
+    #[arg(long, value_name = "FILE", required_unless_present_any = ["print", "probe"])]
+    pub ca_file: Option<PathBuf>,
+    /// A pod-bound service account token for the audience nodevouch
+    #[arg(long, value_name = "FILE", required_unless_present_any = ["print", "probe", "client_cert_file"])]
+    pub token_file: Option<PathBuf>,
+    /// The kubelet's client certificate, in place of a token
+    #[arg(long, value_name = "FILE", conflicts_with = "token_file")]
+    pub client_cert_file: Option<PathBuf>,
+    /// The key of that certificate, if it is not in the same file
+    #[arg(long, value_name = "FILE", requires = "client_cert_file", conflicts_with = "token_file")]
+    pub client_key_file: Option<PathBuf>,
+    /// Where the host's /etc and /sys are
+    #[arg(long, value_name = "DIR", default_value = "/")]
+    pub host_root: PathBuf,
+    /// Report this hostname, not the kernel's
+    #[arg(long, value_name = "NAME", value_parser = hostname)]
+    pub hostname: Option<String>,
+    /// Report no hostname. Off the host's network, the kernel gives the pod's name
+    #[arg(long, conflicts_with = "hostname")]
+    pub no_hostname: bool,
+    /// The longest time between two reports. Keep it well under the controller's --report-grace
+    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = at_least::<1>)]
+    pub interval: Duration,
+    /// Make one attempt, and exit 0 only if it was accepted
+    #[arg(long)]
+    pub once: bool,
+    /// Print the report as JSON, and send nothing
+    #[arg(long)]
+    pub print: bool,
+    /// A file in which to keep the agent's health, for --probe
+    #[arg(long, value_name = "FILE")]
+    pub health_file: Option<PathBuf>,
+    /// Exit 0 if the agent that keeps --health-file is in this state
+    #[arg(long, value_name = "STATE", requires = "health_file")]
+    pub probe: Option<Probe>,
+    #[command(flatten)]
+    pub logs: LogFlags,
+}
+
+pub fn server_name(text: &str) -> Result<ServerName<'static>, &'static str> {
+    ServerName::try_from(text.to_owned()).map_err(|_| "it is no DNS name or IP address")
+}
+
+fn hostname(text: &str) -> Result<String, String> {
+    let fits = (1..=MAX_VALUE_BYTES).contains(&text.len());
+    fits.then(|| text.to_owned()).ok_or(format!("a hostname has 1 to {MAX_VALUE_BYTES} bytes"))
+}

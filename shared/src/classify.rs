@@ -1,0 +1,124 @@
+//! The one function from a Node to a verdict.
+
+use crate::keys;
+use crate::legacy::parse_legacy_taints;
+use crate::markers::{MARKERS, Marker};
+use crate::node::{Node, Taint};
+use crate::verdict::{Evidence, Reason, ReasonCode, Source, Verdict};
+
+/// Tells what a Node is and whether it can be used. It does no I/O, and has an answer for every Node.
+pub fn classify(node: &Node) -> Verdict {
+    let parsed = parse_legacy_taints(node.legacy_taints.as_deref().unwrap_or_default());
+    let legacy = parsed.as_deref().unwrap_or_default();
+
+    let mut reasons = obstacles_to_pods(node, legacy);
+    let schedulable = reasons.is_empty();
+    reasons.extend(obstacles_to_traffic(node));
+    let endpoint = reasons.is_empty();
+    if let Err(error) = &parsed {
+        reasons.push(reason(ReasonCode::MalformedLegacyTaints, format!("{} is ignored: {error}", keys::LEGACY_TAINTS)));
+    }
+
+    Verdict {
+        name: node.name.clone(),
+        verified: node.label(keys::VERIFIED).and_then(|value| value.parse().ok()),
+        hostname: None,
+        control_plane: false,
+        control_plane_trust: None,
+        etcd: false,
+        schedulable,
+        endpoint,
+        addresses: node.addresses.clone(),
+        evidence: MARKERS.iter().flat_map(|marker| evidence(marker, node, legacy)).collect(),
+        reasons,
+    }
+    .with_roles_from_evidence()
+}
+
+fn evidence(marker: &Marker, node: &Node, legacy: &[Taint]) -> Vec<Evidence> {
+    if !applies(marker, node) {
+        return Vec::new();
+    }
+    let found = |source, value: &str| Evidence {
+        role: marker.role,
+        source,
+        key: marker.key.to_owned(),
+        value: value.to_owned(),
+        trust: marker.trust(),
+    };
+    match marker.source {
+        Source::Label => label_unless_false(node, marker.key)
+            .filter(|value| marker.value.is_none_or(|wanted| wanted == *value))
+            .map(|value| found(Source::Label, value))
+            .into_iter()
+            .collect(),
+        Source::Taint | Source::Annotation => [(Source::Taint, node.taints.as_slice()), (Source::Annotation, legacy)]
+            .into_iter()
+            .filter_map(|(source, taints)| Some(found(source, &taints.iter().find(|t| marker.is_taint(t))?.value)))
+            .collect(),
+        Source::Name if node.unschedulable && is_named_master(&node.name) => vec![found(Source::Name, &node.name)],
+        Source::Name => Vec::new(),
+    }
+}
+
+fn applies(marker: &Marker, node: &Node) -> bool {
+    marker.unless_label.is_none_or(|key| label_unless_false(node, key).is_none())
+        && marker.kubelet_before.is_none_or(|limit| kubelet_minor(node).is_some_and(|minor| minor < limit))
+}
+
+fn label_unless_false<'a>(node: &'a Node, key: &str) -> Option<&'a str> {
+    node.label(key).filter(|value| *value != "false")
+}
+
+/// kube-up ended a replicated master's name with three characters of its own.
+fn is_named_master(name: &str) -> bool {
+    name.ends_with("-master") || name.rsplit_once("-master-").is_some_and(|(_, suffix)| suffix.len() == 3)
+}
+
+/// 13 for `v1.13.12-gke.25`.
+fn kubelet_minor(node: &Node) -> Option<u32> {
+    let rest = node.kubelet_version.trim_start_matches('v').strip_prefix("1.")?;
+    rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+}
+
+fn obstacles_to_pods(node: &Node, legacy: &[Taint]) -> Vec<Reason> {
+    let mut reasons = Vec::new();
+    if node.unschedulable {
+        reasons.push(reason(ReasonCode::Cordoned, "spec.unschedulable is set"));
+    }
+    for (code, taints) in [(ReasonCode::Taint, node.taints.as_slice()), (ReasonCode::LegacyTaint, legacy)] {
+        reasons.extend(taints.iter().filter(|taint| taint.blocks()).map(|taint| reason(code, taint.to_string())));
+    }
+    let ready = node.ready.as_deref().unwrap_or("absent");
+    if ready != "True" {
+        reasons.push(reason(ReasonCode::NotReady, format!("the Ready condition is {ready}")));
+    }
+    if node.network_unavailable {
+        reasons.push(reason(ReasonCode::NetworkUnavailable, "the NetworkUnavailable condition is True"));
+    }
+    if node.terminating {
+        reasons.push(reason(ReasonCode::Terminating, "the Node is being deleted"));
+    }
+    reasons
+}
+
+fn obstacles_to_traffic(node: &Node) -> Vec<Reason> {
+    let excluded = keys::EXCLUDE_FROM_LOAD_BALANCERS
+        .iter()
+        .filter(|key| label_unless_false(node, key).is_some())
+        .map(|key| reason(ReasonCode::ExcludedFromLoadBalancers, *key));
+    let virtual_node = keys::VIRTUAL_NODE
+        .iter()
+        .filter(|(key, value)| node.label(key) == Some(value))
+        .map(|(key, value)| reason(ReasonCode::VirtualNode, format!("{key}={value}")));
+    let no_address = node
+        .addresses
+        .iter()
+        .all(|address| address.ip().is_none())
+        .then(|| reason(ReasonCode::NoAddress, "it has no InternalIP or ExternalIP"));
+    excluded.chain(virtual_node).chain(no_address).collect()
+}
+
+fn reason(code: ReasonCode, message: impl Into<String>) -> Reason {
+    Reason { code, message: message.into() }
+}

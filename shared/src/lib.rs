@@ -1,0 +1,42 @@
+//! Is this Kubernetes Node a control plane, can a pod be placed on it, and will it answer on a NodePort?
+//!
+//! ```text
+//! Node --classify--> Verdict { control plane and how far to trust that, etcd, schedulable, endpoint, evidence, reasons }
+//! ```
+//!
+//! [`classify`] is pure, and knows the conventions of every common installer since Kubernetes 1.4.
+//! The nodevouch controller, its HTTPS API and its kubectl plugin all answer with it.
+//!
+//! ```
+//! let node: nodevouch::Node = serde_json::from_str(r#"{
+//!     "metadata": {"name": "cp-1", "labels": {"node-role.kubernetes.io/control-plane": ""}},
+//!     "spec": {"taints": [{"key": "node-role.kubernetes.io/control-plane", "effect": "NoSchedule"}]}
+//! }"#)?;
+//! let verdict = nodevouch::classify(&node);
+//! assert_eq!(verdict.control_plane_trust, Some(nodevouch::Trust::Trusted));
+//! assert!(!verdict.schedulable);
+//! # Ok::<(), serde_json::Error>(())
+//! ```
+//!
+//! With the feature `k8s-openapi-0_27`, `k8s-openapi-0_28` or `k8s-openapi-0_29`, a [`Node`] is also made with
+//! `From` out of that release's Node, as kube gives it.
+
+#![warn(missing_docs)]
+
+mod classify;
+mod convert;
+mod keys;
+mod kubelet;
+mod legacy;
+mod markers;
+mod node;
+mod pairs;
+mod verdict;
+
+#[cfg(feature = "internal")]
+#[doc(hidden)]
+pub mod internal;
+
+pub use classify::classify;
+pub use node::{Address, Node};
+pub use verdict::{Evidence, Reason, ReasonCode, Role, Source, Trust, Verdict};

@@ -1,0 +1,8 @@
+//! The library's rules, as plain functions.
+
+#![allow(clippy::unwrap_used)]
+
+mod classification;
+mod labels;
+mod nodes;
+mod reports;
