@@ -1,1 +1,3 @@
-fn main() {}
+fn main() {
+    nodevouch_controller::main();
+}

@@ -3,6 +3,7 @@
 #![allow(missing_docs)]
 
 pub mod answers;
+pub mod hosts;
 pub mod labels;
 pub mod plan;
 pub mod report;

@@ -1,0 +1,190 @@
+//! The command line.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::ArgAction;
+use nodevouch::internal::hosts::Record;
+use nodevouch::internal::labels::{MAX_FACT_LABELS, Selection};
+use nodevouch::internal::plan::Policy;
+use nodevouch::internal::syntax::{is_dns_label, is_dns_subdomain, is_label_key, is_label_name};
+use nodevouch_support::flags::{at_least, duration};
+use nodevouch_support::logs::LogFlags;
+use rustls_pki_types::ServerName;
+
+/// Verifies what nodes report, labels Nodes, and answers questions about them.
+#[derive(Debug, clap::Parser)]
+#[command(name = "nodevouch-controller", version)]
+pub struct Flags {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// The kubeconfig to use. Without it: $KUBECONFIG, ~/.kube/config, then the pod's service account
+    #[arg(long, value_name = "FILE", global = true)]
+    pub kubeconfig: Option<PathBuf>,
+    /// The namespace of the controller and its agents. Without it: the pod's own, or nodevouch
+    #[arg(long, value_name = "NAME", global = true, value_parser = namespace)]
+    pub namespace: Option<String>,
+    /// Log every change that would be made to a Node, and make none
+    #[arg(long, global = true)]
+    pub dry_run: bool,
+    /// Where to serve reports and queries, over HTTPS
+    #[arg(long, value_name = "ADDRESS", default_value = ":8443", value_parser = listen)]
+    pub listen: Listen,
+    /// Where to serve /healthz, /readyz and /metrics, over HTTP
+    #[arg(long, value_name = "ADDRESS", default_value = ":8080", value_parser = listen)]
+    pub admin_listen: Listen,
+    /// How long to go on serving after SIGTERM, while the Service forgets this replica
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = duration)]
+    pub shutdown_delay: Duration,
+    /// Also take a kubelet's client certificate as proof of a node's name
+    #[arg(long)]
+    pub accept_kubelet_certificates: bool,
+    /// The CA of kubelet certificates, if not the API server's client CA
+    #[arg(long, value_name = "FILE", requires = "accept_kubelet_certificates")]
+    pub client_ca_file: Option<PathBuf>,
+    /// The facts that become labels, separated by commas. Empty for none
+    #[arg(long, value_name = "FACTS", value_delimiter = ',', value_parser = fact)]
+    #[arg(default_value = "hostname,kernel.version,os.id,os.version")]
+    fact_labels: Vec<String>,
+    /// Whether to set the label that holds the Node's name
+    #[arg(long, value_name = "BOOL", default_value = "true", action = ArgAction::Set, num_args = 0..=1)]
+    #[arg(default_missing_value = "true")]
+    name_label: bool,
+    /// How long a Node that has lost its report stays verified
+    #[arg(long, value_name = "DURATION", default_value = "15m", value_parser = duration)]
+    pub report_grace: Duration,
+    /// The key of the taint to remove from verified nodes
+    #[arg(long, value_name = "KEY", default_value = "nodevouch.io/unverified", value_parser = taint_key)]
+    startup_taint: String,
+    /// Cordon the control planes that a control-plane taint closes. Nothing is ever uncordoned
+    #[arg(long)]
+    mark_unschedulable: bool,
+    #[command(flatten)]
+    pub tls: TlsFlags,
+    #[command(flatten)]
+    pub brake: BrakeFlags,
+    #[command(flatten)]
+    pub hosts: HostsFlags,
+    #[command(flatten)]
+    pub logs: LogFlags,
+}
+
+#[derive(Clone, Copy, Debug, clap::Subcommand)]
+pub enum Command {
+    /// Print the CustomResourceDefinitions
+    Crds,
+    /// Print the OpenAPI document of the HTTPS API
+    Openapi,
+    /// Remove all that nodevouch owns from a cluster, once it is uninstalled
+    Prune,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct TlsFlags {
+    /// More names or addresses for the serving certificate
+    #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = san)]
+    pub tls_san: Vec<String>,
+    /// Serve this certificate, and keep no CA of our own
+    #[arg(long, value_name = "FILE", requires = "tls_key_file")]
+    pub tls_cert_file: Option<PathBuf>,
+    /// That certificate's key
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    pub tls_key_file: Option<PathBuf>,
+    /// The bundle to publish for agents, with --tls-cert-file
+    #[arg(long, value_name = "FILE", requires = "tls_cert_file")]
+    pub tls_ca_file: Option<PathBuf>,
+    /// How long each CA of our own is valid. The next is made half way
+    #[arg(long, value_name = "DURATION", default_value = "1460d", value_parser = at_least::<10>)]
+    pub ca_lifetime: Duration,
+    /// How long each serving certificate is valid. The next is made half way
+    #[arg(long, value_name = "DURATION", default_value = "30d", value_parser = at_least::<4>)]
+    pub certificate_lifetime: Duration,
+}
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct BrakeFlags {
+    /// Whether to hold back the removal of a rule's labels from many nodes at once
+    #[arg(long, value_name = "BOOL", default_value = "true", action = ArgAction::Set, num_args = 0..=1)]
+    #[arg(default_missing_value = "true")]
+    pub brake: bool,
+    /// The brake engages past this many nodes
+    #[arg(long, value_name = "COUNT", default_value = "10")]
+    pub brake_nodes: usize,
+    /// ...and past this share of the nodes that have the rule's labels
+    #[arg(long, value_name = "PERCENT", default_value = "25", value_parser = clap::value_parser!(u8).range(..=100))]
+    pub brake_percent: u8,
+    /// ...within this time
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = at_least::<1>)]
+    pub brake_window: Duration,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct HostsFlags {
+    /// Keep a hosts file of verified Node names in this ConfigMap, for CoreDNS
+    #[arg(long, value_name = "NAMESPACE/NAME", value_parser = namespaced_name)]
+    pub hosts_configmap: Option<(String, String)>,
+    /// A domain under which Node names with dots are allowed in that file
+    #[arg(long, value_name = "DOMAIN", value_delimiter = ',', requires = "hosts_configmap", value_parser = domain)]
+    pub hosts_domain: Vec<String>,
+    /// A static record for that file. It wins over a Node of the same name
+    #[arg(long, value_name = "NAME=ADDRESS", value_delimiter = ',', requires = "hosts_configmap")]
+    pub hosts_record: Vec<Record>,
+}
+
+/// An address, or only a port on every address of either family.
+#[derive(Clone, Copy, Debug)]
+pub enum Listen {
+    Address(SocketAddr),
+    Port(u16),
+}
+
+impl Flags {
+    pub fn policy(&self) -> Result<Policy, String> {
+        let facts: Vec<_> = self.fact_labels.iter().filter(|fact| !fact.is_empty()).cloned().collect();
+        if facts.len() > MAX_FACT_LABELS {
+            return Err(format!("--fact-labels: {} facts are over the limit of {MAX_FACT_LABELS}", facts.len()));
+        }
+        Ok(Policy {
+            selection: Selection { name: self.name_label, facts },
+            startup_taint: self.startup_taint.clone(),
+            mark_unschedulable: self.mark_unschedulable,
+        })
+    }
+}
+
+fn checked(text: &str, valid: bool, problem: &'static str) -> Result<String, &'static str> {
+    if valid { Ok(text.to_owned()) } else { Err(problem) }
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    checked(text, is_dns_label(text), "it is no valid name for a namespace")
+}
+
+fn fact(text: &str) -> Result<String, &'static str> {
+    let text = text.trim();
+    checked(text, text.is_empty() || is_label_name(text), "it cannot be the name part of a label's key")
+}
+
+fn taint_key(text: &str) -> Result<String, &'static str> {
+    checked(text, is_label_key(text), "it is no valid key for a taint")
+}
+
+fn san(text: &str) -> Result<String, &'static str> {
+    checked(text, ServerName::try_from(text).is_ok(), "it is no DNS name or IP address")
+}
+
+fn domain(text: &str) -> Result<String, &'static str> {
+    let text = text.trim_matches('.').to_ascii_lowercase();
+    checked(&text, is_dns_subdomain(&text), "it is no DNS name")
+}
+
+fn namespaced_name(text: &str) -> Result<(String, String), &'static str> {
+    let valid = text.split_once('/').filter(|(namespace, name)| is_dns_label(namespace) && is_dns_subdomain(name));
+    valid.map(|(namespace, name)| (namespace.to_owned(), name.to_owned())).ok_or("it is not NAMESPACE/NAME")
+}
+
+fn listen(text: &str) -> Result<Listen, &'static str> {
+    let port = text.strip_prefix(':').unwrap_or(text).parse().map(Listen::Port);
+    port.or_else(|_| text.parse().map(Listen::Address)).map_err(|_| "it is not :PORT or IP:PORT")
+}

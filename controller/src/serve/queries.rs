@@ -1,0 +1,139 @@
+//! The query routes, answered from the cache.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{FromRequestParts, Path, Query, State};
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use http::header::CONTENT_TYPE;
+use http::request::Parts;
+use nodevouch::internal::NodeExt;
+use nodevouch::internal::answers::{self, VerdictList, with_report};
+use nodevouch::internal::selector::Selector;
+use nodevouch::internal::text::excerpt;
+use nodevouch::{Node, Verdict};
+use tokio::sync::OwnedSemaphorePermit;
+
+use super::Server;
+use crate::cache::Entry;
+use crate::context::Context;
+use crate::refusal::{Code, Refusal};
+use crate::verify::Peer;
+
+/// A list of 5,000 takes 3 MiB until its reader has read it.
+pub const MAX_LISTS: usize = 3;
+const MAX_WAIT: Duration = Duration::from_secs(10);
+
+pub type Filter = fn(Vec<Verdict>) -> VerdictList;
+
+/// Each route that gives a list, what it holds, and how that is picked.
+pub const LISTS: [(&str, &str, Filter); 3] = [
+    ("/v1/nodes", "Every node", answers::all),
+    ("/v1/control-plane", "The control-plane nodes", answers::control_plane),
+    ("/v1/endpoints", "The nodes to send NodePort traffic to", answers::endpoints),
+];
+pub const ONE: &str = "/v1/nodes/{name}";
+pub const OWN: &str = "/v1/self";
+
+pub fn routes(context: &Arc<Context>) -> Router<Arc<Server>> {
+    let add =
+        |router: Router<_>, (path, _, filter)| router.route(path, get(move |server, head| list(server, head, filter)));
+    let context = Arc::clone(context);
+    let count = move |response: Response| {
+        context.metrics.query(response.status().as_u16());
+        std::future::ready(response)
+    };
+    LISTS
+        .into_iter()
+        .fold(Router::new(), add)
+        .route(ONE, get(one))
+        .route(OWN, get(own))
+        .route_layer(map_response(count))
+}
+
+struct Options {
+    trusted: bool,
+    selector: Selector,
+}
+
+impl Options {
+    /// A mistyped `trusted` must not quietly let claims in, so what is not known is refused.
+    fn read(head: &Parts) -> Result<Self, Refusal> {
+        #[derive(Default, serde::Deserialize)]
+        #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+        struct Parameters {
+            trusted: bool,
+            label_selector: String,
+        }
+        let invalid = |message: String| Refusal::new(Code::InvalidQuery, excerpt(&message, 300));
+        let Query(Parameters { trusted, label_selector }) =
+            Query::try_from_uri(&head.uri).map_err(|error| invalid(error.body_text()))?;
+        Ok(Self {
+            trusted,
+            selector: label_selector.parse().map_err(|error| invalid(format!("labelSelector: {error}")))?,
+        })
+    }
+
+    fn verdict(&self, entry: &Entry) -> Verdict {
+        self.apply(with_report(&entry.node, entry.report.as_deref(), entry.vouched.is_some()))
+    }
+
+    fn apply(&self, verdict: Verdict) -> Verdict {
+        if self.trusted { verdict.without_claims() } else { verdict }
+    }
+
+    fn selects(&self, node: &Node) -> bool {
+        self.selector.matches(|key| node.label(key))
+    }
+}
+
+fn peer(head: &Parts) -> &Peer {
+    head.extensions.get::<Arc<Peer>>().expect("the listener adds it to every request")
+}
+
+async fn admit(server: &Server, head: &Parts) -> Result<Options, Refusal> {
+    server.check_ready()?;
+    server.verifier.reader(&head.headers, peer(head)).await?;
+    Options::read(head)
+}
+
+struct Held(Vec<u8>, #[allow(dead_code, reason = "it is held to be dropped")] OwnedSemaphorePermit);
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+async fn list(State(server): State<Arc<Server>>, head: Parts, filter: Filter) -> Result<Response, Refusal> {
+    let options = admit(&server, &head).await?;
+    let permit =
+        tokio::time::timeout(MAX_WAIT, Arc::clone(&server.lists).acquire_owned()).await.ok().and_then(Result::ok);
+    let permit = permit.ok_or_else(|| Refusal::new(Code::Overloaded, "too many lists are being read"))?;
+    let entries: Vec<_> =
+        server.context.cache().entries().filter(|entry| options.selects(&entry.node)).cloned().collect();
+    let list = filter(entries.into_iter().map(|entry| options.verdict(&entry)).collect());
+    let body = Bytes::from_owner(Held(serde_json::to_vec(&list).expect("verdicts always serialize"), permit));
+    Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+}
+
+async fn one(State(server): State<Arc<Server>>, mut head: Parts) -> Result<Json<Verdict>, Refusal> {
+    let options = admit(&server, &head).await?;
+    let name = Path::<String>::from_request_parts(&mut head, &()).await;
+    let Path(name) = name.map_err(|error| Refusal::new(Code::InvalidQuery, error.body_text()))?;
+    let entry = server.context.cache().entry(&name).filter(|entry| options.selects(&entry.node)).cloned();
+    let missing = || Refusal::new(Code::NoSuchNode, format!("there is no Node \"{}\"", excerpt(&name, 253)));
+    Ok(Json(options.verdict(&entry.ok_or_else(missing)?)))
+}
+
+async fn own(State(server): State<Arc<Server>>, head: Parts) -> Result<Json<Verdict>, Refusal> {
+    server.check_ready()?;
+    let node = server.verifier.own_node(&head.headers, peer(&head)).await?;
+    let options = Options::read(&head)?;
+    let entry = server.context.cache().entry(node.name()).filter(|entry| entry.node.uid() == node.uid()).cloned();
+    Ok(Json(entry.map_or_else(|| options.apply(with_report(&node, None, false)), |entry| options.verdict(&entry))))
+}
