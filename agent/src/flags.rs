@@ -9,6 +9,7 @@ use nodevouch_support::flags::at_least;
 use nodevouch_support::logs::LogFlags;
 use rustls::pki_types::ServerName;
 
+use crate::collect::SourceFlags;
 use crate::health::Probe;
 use crate::url::ControllerUrl;
 
@@ -62,6 +63,8 @@ pub struct Flags {
     /// Exit 0 if the agent that keeps --health-file is in this state
     #[arg(long, value_name = "STATE", requires = "health_file")]
     pub probe: Option<Probe>,
+    #[command(flatten)]
+    pub sources: SourceFlags,
     #[command(flatten)]
     pub logs: LogFlags,
 }

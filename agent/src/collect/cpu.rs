@@ -1,8 +1,9 @@
 //! `cpu.*`
 
-use std::io;
+use std::io::{self, Read};
 
-use super::{Facts, Host, fact};
+use super::flags::allows;
+use super::{Facts, Host, fact, when};
 
 pub fn arch(_: &Host) -> io::Result<Facts> {
     Ok(vec![fact("cpu.arch", nix::sys::utsname::uname()?.machine().to_string_lossy())])
@@ -16,6 +17,56 @@ pub fn count(host: &Host) -> io::Result<Facts> {
         if count == 0 { Err(error) } else { Ok(count) }
     })?;
     Ok(vec![fact("cpu.count", count)])
+}
+
+/// The first processor's entry in `cpuinfo`. Reading them all would wake every CPU.
+pub struct FirstProcessor(String);
+
+impl FirstProcessor {
+    pub fn read(host: &Host) -> io::Result<Self> {
+        let mut start = Vec::new();
+        host.with("/proc/cpuinfo", |path| std::fs::File::open(path)?.take(8 * 1024).read_to_end(&mut start))?;
+        Ok(Self(String::from_utf8_lossy(&start).split("\n\n").next().unwrap_or_default().to_owned()))
+    }
+
+    /// The first of these fields that it has: x86 and Arm name them differently.
+    pub fn field(&self, names: &[&str]) -> Option<&str> {
+        let fields = || self.0.lines().filter_map(|line| line.split_once(':'));
+        names.iter().find_map(|name| fields().find(|(key, _)| key.trim() == *name)).map(|(_, value)| value.trim())
+    }
+}
+
+fn unexpected() -> io::Error {
+    io::Error::other("/proc/cpuinfo: it is not in the format of x86 or Arm")
+}
+
+pub fn model(host: &Host) -> io::Result<Facts> {
+    let cpu = FirstProcessor::read(host)?;
+    let fields: [(_, &[_]); 4] = [
+        ("cpu.vendor", &["vendor_id", "CPU implementer"]),
+        ("cpu.family", &["cpu family", "CPU architecture"]),
+        ("cpu.model", &["model", "CPU part"]),
+        ("cpu.name", &["model name"]),
+    ];
+    let facts: Facts = fields.iter().filter_map(|(name, fields)| Some(fact(*name, cpu.field(fields)?))).collect();
+    if facts.is_empty() { Err(unexpected()) } else { Ok(facts) }
+}
+
+pub fn flags(host: &Host) -> io::Result<Facts> {
+    let cpu = FirstProcessor::read(host)?;
+    let flags = cpu.field(&["flags", "Features"]).ok_or_else(unexpected)?.split_whitespace();
+    Ok(flags
+        .filter(|flag| allows(&host.flags.cpu_flags, flag))
+        .map(|flag| fact(format!("cpu.flag.{flag}"), true))
+        .collect())
+}
+
+pub fn smt(host: &Host) -> io::Result<Facts> {
+    let active = match host.optional("/sys/devices/system/cpu/smt/active")? {
+        Some(active) => active == "1",
+        None => host.parse("/sys/devices/system/cpu/cpu0/topology/thread_siblings_list", count_list)? > 1,
+    };
+    Ok(when(active, "cpu.smt"))
 }
 
 /// How many a kernel list such as `0-3,8` names.

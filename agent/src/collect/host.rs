@@ -6,6 +6,10 @@ use std::path::{Path, PathBuf};
 
 use nodevouch_support::files::read_text;
 
+use super::SourceFlags;
+
+/// A host with thousands of virtual functions or pod interfaces stays far below this.
+const MAX_ENTRIES: usize = 16_384;
 /// Any file that is read whole is a few kB.
 const MAX_FILE_BYTES: usize = 64 * 1024;
 /// The kernel's own limit for one path.
@@ -13,11 +17,12 @@ const MAX_SYMLINKS: u32 = 40;
 
 pub struct Host {
     root: PathBuf,
+    pub flags: SourceFlags,
 }
 
 impl Host {
-    pub fn new(root: &Path) -> Self {
-        Self { root: root.to_owned() }
+    pub fn new(root: &Path, flags: SourceFlags) -> Self {
+        Self { root: root.to_owned(), flags }
     }
 
     /// Where a path of the host is for us. Symlinks, and `..`, stay inside the root.
@@ -64,6 +69,41 @@ impl Host {
         parse(&self.text(path)?).ok_or_else(|| io::Error::other(format!("{path}: it is not in the expected format")))
     }
 
+    /// A small file's text, or None if there is no such file. Any other failure is still an error.
+    pub fn optional(&self, path: &str) -> io::Result<Option<String>> {
+        match self.text(path) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
+    pub fn exists(&self, path: &str) -> io::Result<bool> {
+        self.with(path, Path::try_exists)
+    }
+
+    /// The names in a folder, sorted.
+    pub fn entries(&self, path: &str) -> io::Result<Vec<String>> {
+        self.with(path, |path| {
+            let names =
+                path.read_dir()?.take(MAX_ENTRIES + 1).map(|entry| Ok(entry?.file_name().to_string_lossy().into()));
+            let mut names = names.collect::<io::Result<Vec<String>>>()?;
+            names.sort();
+            if names.len() > MAX_ENTRIES {
+                Err(io::Error::other(format!("it has over {MAX_ENTRIES} entries")))
+            } else {
+                Ok(names)
+            }
+        })
+    }
+
+    /// The names in a folder of sysfs. In a whole sysfs, a missing folder means that the kernel has no such devices.
+    pub fn devices(&self, path: &str) -> io::Result<Vec<String>> {
+        match self.entries(path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound && self.exists("/sys/bus/cpu")? => Ok(Vec::new()),
+            result => result,
+        }
+    }
+
     /// Visits each line of a file that can be long, in constant memory.
     pub fn lines(&self, path: &str, visit: impl FnMut(&str)) -> io::Result<()> {
         self.with(path, |path| each_line(std::fs::File::open(path)?, visit))
@@ -102,7 +142,7 @@ mod tests {
         symlink("/etc/passwd", at("etc/absolute")).unwrap();
         symlink("../../../../../etc/./absolute", at("etc/relative")).unwrap();
         symlink("loop", at("loop")).unwrap();
-        let host = Host::new(root.path());
+        let host = Host::new(root.path(), SourceFlags::default());
         assert_eq!(host.text("/etc/relative").unwrap(), "inside");
         assert_eq!(host.text("/loop").unwrap_err().to_string(), "/loop: too many levels of symbolic links");
     }

@@ -2,16 +2,69 @@
 
 use std::io;
 
+use super::flags::allows;
+use super::host::each_line;
 use super::{Facts, Host, fact};
 
 pub fn version(_: &Host) -> io::Result<Facts> {
-    Ok(from_release(&nix::sys::utsname::uname()?.release().to_string_lossy()))
+    Ok(from_release(&release()?))
+}
+
+fn release() -> io::Result<String> {
+    Ok(nix::sys::utsname::uname()?.release().to_string_lossy().into_owned())
 }
 
 fn from_release(release: &str) -> Facts {
-    let numbers = release.split(|c: char| !c.is_ascii_digit()).take_while(|number| !number.is_empty());
-    let parts = ["kernel.major", "kernel.minor"].into_iter().zip(numbers);
+    let numbers = release.split(|c: char| !c.is_ascii_digit() && c != '.').take(1).flat_map(|start| start.split('.'));
+    let numbers = numbers.take_while(|number| !number.is_empty());
+    let parts = ["kernel.major", "kernel.minor", "kernel.patch"].into_iter().zip(numbers);
     parts.chain([("kernel.version", release)]).map(|(name, value)| fact(name, value)).collect()
+}
+
+pub fn modules(host: &Host) -> io::Result<Facts> {
+    let mut facts = Facts::new();
+    host.lines("/proc/modules", |line| {
+        let name = line.split_whitespace().next().filter(|name| allows(&host.flags.kernel_modules, name));
+        facts.extend(name.map(|name| fact(format!("kernel.module.{name}"), true)));
+    })?;
+    Ok(facts)
+}
+
+pub fn config(host: &Host) -> io::Result<Facts> {
+    let read = |path: &str| {
+        let (mut facts, mut is_config) = (Facts::new(), false);
+        let visit = |line: &str| {
+            let Some((name, value)) = line.strip_prefix("CONFIG_").and_then(|line| line.split_once('=')) else {
+                return;
+            };
+            is_config = true;
+            // The allow-list bounds what is kept, unless it is `*`. One past the report's limit is enough to be refused.
+            if allows(&host.flags.kernel_configs, name) && facts.len() <= nodevouch::internal::report::MAX_FACTS {
+                facts.push(fact(format!("kernel.config.{name}"), value.trim_matches('"')));
+            }
+        };
+        host.with(path, |file| {
+            let file = std::fs::File::open(file)?;
+            if path.ends_with(".gz") {
+                each_line(flate2::read::GzDecoder::new(file), visit)
+            } else {
+                each_line(file, visit)
+            }
+        })?;
+        if is_config { Ok(facts) } else { Err(io::Error::other(format!("{path}: it sets no option"))) }
+    };
+    read("/proc/config.gz").or_else(|first| {
+        read(&format!("/boot/config-{}", release()?)).map_err(|second| io::Error::other(format!("{first}; {second}")))
+    })
+}
+
+pub fn selinux(host: &Host) -> io::Result<Facts> {
+    let state = match host.optional("/sys/fs/selinux/enforce")?.as_deref() {
+        Some("1") => "enforcing",
+        Some(_) => "permissive",
+        None => host.entries("/sys/fs").map(|_| "disabled")?,
+    };
+    Ok(vec![fact("kernel.selinux", state)])
 }
 
 #[cfg(test)]
@@ -21,7 +74,7 @@ mod tests {
     #[test]
     fn the_version_is_kept_whole_and_its_numbers_are_split_off() {
         let values = |release| from_release(release).into_iter().map(|(_, value)| value).collect::<Vec<_>>();
-        assert_eq!(values("5.4.51-v8+"), ["5", "4", "5.4.51-v8+"]);
+        assert_eq!(values("5.4.51-v8+"), ["5", "4", "51", "5.4.51-v8+"]);
         assert_eq!(values("6.10-rc1"), ["6", "10", "6.10-rc1"]);
     }
 }

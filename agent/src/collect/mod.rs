@@ -1,24 +1,32 @@
 //! Reads the node's facts. A source that fails, hangs or overflows costs only its own facts.
 
 mod cpu;
+mod flags;
 mod host;
 mod kernel;
+mod local;
 mod memory;
+mod network;
 mod os;
+mod pci;
+mod storage;
+mod system;
+mod usb;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodevouch::internal::report::{HOSTNAME, Report};
+use nodevouch::internal::report::{HOSTNAME, Report, is_under};
 use tracing::info;
 
+pub use self::flags::SourceFlags;
 use self::host::Host;
 use crate::blocking::Lane;
 use crate::flags::Flags;
 
-/// sysfs answers in microseconds. Even if every source hangs once, a report goes out within a minute of a change.
+/// sysfs answers in microseconds. A source that hangs is waited for once, and after that not until it has ended.
 const SOURCE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Full names and values.
@@ -32,15 +40,45 @@ struct Source {
 }
 
 const SOURCES: &[Source] = &[
-    Source { covers: &["kernel.version", "kernel.major", "kernel.minor"], read: kernel::version },
+    Source { covers: &["kernel.version", "kernel.major", "kernel.minor", "kernel.patch"], read: kernel::version },
     Source { covers: &["os"], read: os::release },
     Source { covers: &["cpu.arch"], read: cpu::arch },
     Source { covers: &["cpu.count"], read: cpu::count },
     Source { covers: &["memory.bytes"], read: memory::bytes },
+    Source { covers: &["cpu.vendor", "cpu.family", "cpu.model", "cpu.name"], read: cpu::model },
+    Source { covers: &["cpu.smt"], read: cpu::smt },
+    Source { covers: &["memory.numa"], read: memory::numa },
+    Source { covers: &["memory.swap"], read: memory::swap },
+    Source { covers: &["memory.hugepages"], read: memory::huge_pages },
+    Source { covers: &["kernel.selinux"], read: kernel::selinux },
+    Source { covers: &["system.vendor", "system.product"], read: system::product },
+    Source { covers: &["system.virtualization"], read: system::virtualization },
+    Source { covers: &["system.cgroup"], read: system::cgroup },
+    Source { covers: &["network.sriov"], read: network::sriov },
+    Source { covers: &["network.rdma"], read: network::rdma },
+    Source { covers: &["storage"], read: storage::disks },
+    // Those that can be long come last, so that one that overflows the report has displaced nothing.
+    Source { covers: &["pci"], read: pci::devices },
+    Source { covers: &["usb"], read: usb::devices },
+    Source { covers: &["cpu.flag"], read: cpu::flags },
+    Source { covers: &["kernel.module"], read: kernel::modules },
+    Source { covers: &["kernel.config"], read: kernel::config },
+    Source { covers: &["local"], read: local::facts },
 ];
+
+impl Source {
+    fn is_under(&self, prefix: &str) -> bool {
+        self.covers.iter().any(|name| is_under(name, prefix))
+    }
+}
 
 fn fact(name: impl Into<String>, value: impl ToString) -> (String, String) {
     (name.into(), value.to_string())
+}
+
+/// A fact that is `true` where it holds, and absent elsewhere.
+fn when(holds: bool, name: impl Into<String>) -> Facts {
+    holds.then(|| fact(name, true)).into_iter().collect()
 }
 
 enum Hostname {
@@ -68,7 +106,12 @@ impl Collector {
             None => Hostname::Kernel,
         };
         let lanes = SOURCES.iter().map(|_| Lane::new(SOURCE_TIMEOUT)).collect();
-        Ok(Self { host: Arc::new(Host::new(&flags.host_root)), hostname, lanes, failures: BTreeMap::new() })
+        Ok(Self {
+            host: Arc::new(Host::new(&flags.host_root, flags.sources.clone())),
+            hostname,
+            lanes,
+            failures: BTreeMap::new(),
+        })
     }
 
     pub async fn collect(&mut self) -> Report {
@@ -84,6 +127,9 @@ impl Collector {
         // Each source starts as unknown, so that there is always room within the limits to say that it is.
         report.unknown.extend(SOURCES.iter().flat_map(|source| source.covers).map(|prefix| (*prefix).to_owned()));
         for (source, lane) in SOURCES.iter().zip(&self.lanes) {
+            if self.host.flags.disable_sources.iter().any(|prefix| source.is_under(prefix)) {
+                continue;
+            }
             let host = Arc::clone(&self.host);
             let read =
                 lane.run(move || (source.read)(&host)).await.unwrap_or_else(|stuck| Err(io::Error::other(stuck)));

@@ -1,0 +1,60 @@
+//! `local.*`: files of `key=value` lines, in the format of Node Feature Discovery's `features.d`.
+
+use std::io;
+
+use nodevouch::internal::report::{MAX_FACTS, ReportError, check_name};
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
+
+use super::{Facts, Host, fact};
+
+pub fn facts(host: &Host) -> io::Result<Facts> {
+    let (folder, mut facts) = (&host.flags.local_facts_dir, Facts::new());
+    // A writer makes a hidden file and renames it, and editors leave backups.
+    for name in host.entries(folder)?.iter().filter(|name| !name.starts_with('.') && !name.ends_with('~')) {
+        let path = format!("{folder}/{name}");
+        if host.with(&path, |path| Ok(!path.metadata()?.is_dir()))? {
+            let read = parse(&host.text(&path)?, OffsetDateTime::now_utc());
+            facts.extend(read.map_err(|problem| io::Error::other(format!("{path}: {problem}")))?);
+        }
+        facts = std::collections::BTreeMap::from_iter(facts).into_iter().collect();
+        if facts.len() > MAX_FACTS {
+            return Err(io::Error::other(ReportError::TooManyFacts(facts.len(), "facts")));
+        }
+    }
+    Ok(facts)
+}
+
+/// A line that cannot be read fails the file: passing over it would make its fact absent, and remove labels.
+pub fn parse(text: &str, now: OffsetDateTime) -> Result<Facts, String> {
+    let (mut facts, mut expired) = (Facts::new(), false);
+    for line in
+        text.split(['\n', '\r']).map(|line| line.trim().trim_start_matches('\u{feff}')).filter(|line| !line.is_empty())
+    {
+        if let Some(comment) = line.strip_prefix('#') {
+            // It holds for the lines after it, until the next one.
+            if let Some(time) = comment.trim_start().strip_prefix("+expiry-time=") {
+                let time = OffsetDateTime::parse(time.trim(), &Rfc3339);
+                expired = time.map_err(|_| "an expiry-time is not written as 2030-01-02T15:04:05Z")? < now;
+            }
+        } else if !expired {
+            let (key, value) = line.split_once('=').unwrap_or((line, "true"));
+            check_name(key.trim()).map_err(|error| error.to_string())?;
+            facts.push(fact(format!("local.{}", key.trim()), value.trim()));
+        }
+    }
+    Ok(facts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_expiry_holds_until_the_next_and_a_bare_key_is_true() {
+        let now = OffsetDateTime::parse("2026-01-01T12:00:00Z", &Rfc3339).unwrap();
+        let text = "a\r\n\r\n# a comment\r\n# +expiry-time=2026-01-01T13:00:00+02:00\nb=1\nc\n# +expiry-time=2026-01-01T13:00:00Z\n x.io/d = e=f \n";
+        assert_eq!(parse(text, now), Ok(vec![fact("local.a", true), fact("local.x.io/d", "e=f")]));
+        assert!(["# +expiry-time=soon", "=1", "a b=1"].iter().all(|text| parse(text, now).is_err()));
+    }
+}
