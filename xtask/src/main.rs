@@ -1,1 +1,51 @@
-fn main() {}
+//! The project's commands. They are built on the test harness, so they panic with the cause when a step fails.
+
+#![allow(clippy::unwrap_used)]
+
+mod demo;
+mod generate;
+mod test;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use nodevouch_harness::image;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run nodevouch on a real API server, and show two forgeries failing
+    Demo {
+        /// Leave it up until Ctrl-C, and print the kubeconfig's path
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Run every test
+    Test(test::Flags),
+    /// Build the image as an OCI archive, with no daemon
+    Image,
+    /// Write the files that are made from the code and the chart
+    Generate {
+        /// Only tell whether any is stale
+        #[arg(long)]
+        check: bool,
+    },
+    /// Run rustfmt, clippy, shellcheck and actionlint
+    Lint,
+}
+
+fn main() -> ExitCode {
+    let passed = match Task::parse() {
+        Task::Demo { keep } => demo::run(keep),
+        Task::Test(flags) => test::run(&flags),
+        Task::Image => {
+            let path = image::build();
+            let bytes = path.metadata().unwrap().len();
+            println!("{} holds {}, in {:.1} MiB", path.display(), image::NAME, bytes as f64 / 1024.0 / 1024.0);
+            bytes < image::MAX_BYTES
+        }
+        Task::Generate { check } => generate::run(check),
+        Task::Lint => test::lint(),
+    };
+    if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,62 @@
+groups:
+  - name: nodevouch
+    rules:
+      - alert: NodevouchNoLeader
+        expr: absent(nodevouch_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No nodevouch controller is labelling Nodes. Labels stay as they are.
+      - alert: NodevouchAgentSilent
+        expr: time() - max by (node) (nodevouch_last_report_timestamp_seconds) > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The agent on {{ $labels.node }} has not reported for 15 minutes.
+      - alert: NodevouchNodesUnverified
+        expr: max(sum by (instance) (nodevouch_nodes{verified="false"})) > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Some Nodes are unverified. `kubectl nodevouch doctor` names them.
+      - alert: NodevouchReportsRefused
+        expr: sum by (code) (rate(nodevouch_reports_total{outcome!="accepted"}[10m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: Reports keep being refused with {{ $labels.code }}.
+      - alert: NodevouchPatchesFailing
+        expr: sum(rate(nodevouch_patches_total{outcome="error"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Patches to Nodes keep failing. The leader's log has them under PatchFailed.
+      - alert: NodevouchLabelsFoughtOver
+        expr: sum(increase(nodevouch_repairs_total[10m])) > 20
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Something keeps changing nodevouch's labels. The LabelsRepaired Events say where.
+      - alert: NodevouchWatchFailing
+        expr: sum by (resource) (rate(nodevouch_watch_errors_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The controller cannot watch {{ $labels.resource }}.
+      - alert: NodevouchCertificateExpiring
+        expr: min by (certificate) (nodevouch_certificate_expiry_timestamp_seconds) - time() < 7 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.certificate }} certificate expires within a week and has not been renewed.
+      - alert: NodevouchRuleRefused
+        expr: min by (rule) (nodevouch_rule_accepted) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The rule {{ $labels.rule }} is refused. Its Accepted condition says why.
+      - alert: NodevouchRuleBraked
+        expr: max by (rule) (nodevouch_rule_braked) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: Labels of {{ $labels.rule }} wait to be removed. `kubectl describe nodelabelrule {{ $labels.rule }}` gives the command that releases them.

@@ -1,0 +1,151 @@
+{{- $controller := list . "controller" .Values.controller }}
+{{- $tlsSecret := ternary "nodevouch-tls" .Values.tls.existingSecret .Values.tls.certManager.enabled -}}
+apiVersion: v1
+kind: Service
+metadata:
+  name: nodevouch
+  namespace: {{ .Release.Namespace | quote }}
+  {{- include "nodevouch.labels" . | nindent 2 }}
+spec:
+  selector:
+    {{- include "nodevouch.selector" "controller" | nindent 4 }}
+  ports:
+    - {name: https, port: 443, targetPort: https}
+    - {name: admin, port: 8080, targetPort: admin}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: nodevouch-controller
+  namespace: {{ .Release.Namespace | quote }}
+  {{- include "nodevouch.labels" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.controller.replicas }}
+  selector:
+    matchLabels:
+      {{- include "nodevouch.selector" "controller" | nindent 6 }}
+  template:
+    {{- include "nodevouch.podMetadata" $controller | nindent 4 }}
+    spec:
+      {{- include "nodevouch.podSpec" $controller | nindent 6 }}
+      enableServiceLinks: false
+      tolerations:
+        {{- range list "control-plane" "master" "controlplane" "controller" "api-server" }}
+        - {key: node-role.kubernetes.io/{{ . }}, operator: Exists}
+        {{- end }}
+        - {key: CriticalAddonsOnly, operator: Exists}
+        - {key: {{ .Values.startupTaint | quote }}, operator: Exists}
+        {{- if .Values.markUnschedulable }}
+        - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
+        {{- end }}
+        {{- with .Values.controller.tolerations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+      affinity:
+        {{- with .Values.controller.affinity }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            {{- range list "control-plane" "master" "controlplane" }}
+            - weight: 100
+              preference:
+                matchExpressions:
+                  - {key: node-role.kubernetes.io/{{ . }}, operator: Exists}
+            {{- end }}
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              podAffinityTerm:
+                topologyKey: kubernetes.io/hostname
+                labelSelector:
+                  matchLabels:
+                    {{- include "nodevouch.selector" "controller" | nindent 20 }}
+        {{- end }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "nodevouch.selector" "controller" | nindent 14 }}
+      containers:
+        - name: controller
+          {{- include "nodevouch.image" . | nindent 10 }}
+          command: [/nodevouch-controller]
+          args:
+            - --shutdown-delay=5s
+            - --log-format={{ .Values.logFormat }}
+            - --log-level={{ .Values.logLevel }}
+            - {{ printf "--fact-labels=%s" (join "," .Values.factLabels) | quote }}
+            - --name-label={{ .Values.nameLabel }}
+            - {{ printf "--report-grace=%s" .Values.reportGrace | quote }}
+            - {{ printf "--startup-taint=%s" .Values.startupTaint | quote }}
+            - --brake={{ .Values.brake.enabled }}
+            - --brake-nodes={{ int .Values.brake.nodes }}
+            - --brake-percent={{ int .Values.brake.percent }}
+            - {{ printf "--brake-window=%s" .Values.brake.window | quote }}
+            {{- if .Values.markUnschedulable }}
+            - --mark-unschedulable
+            {{- end }}
+            {{- if .Values.acceptKubeletCertificates }}
+            - --accept-kubelet-certificates
+            {{- end }}
+            {{- if .Values.dryRun }}
+            - --dry-run
+            {{- end }}
+            {{- with .Values.hosts.configMap }}
+            - {{ printf "--hosts-configmap=%s" . | quote }}
+            {{- end }}
+            {{- range .Values.hosts.domains }}
+            - {{ printf "--hosts-domain=%s" . | quote }}
+            {{- end }}
+            {{- range .Values.hosts.records }}
+            - {{ printf "--hosts-record=%s" . | quote }}
+            {{- end }}
+            {{- range .Values.tls.extraNames }}
+            - {{ printf "--tls-san=%s" . | quote }}
+            {{- end }}
+            {{- if $tlsSecret }}
+            - --tls-cert-file=/tls/tls.crt
+            - --tls-key-file=/tls/tls.key
+            - --tls-ca-file=/tls/ca.crt
+            {{- end }}
+            {{- range .Values.controller.extraArgs }}
+            - {{ . | quote }}
+            {{- end }}
+          ports:
+            - {name: https, containerPort: 8443}
+            - {name: admin, containerPort: 8080}
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin}
+            periodSeconds: 3
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin}
+            periodSeconds: 20
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.controller.resources | nindent 12 }}
+          {{- include "nodevouch.containerSecurity" . | nindent 10 }}
+      {{- with $tlsSecret }}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: {{ . | quote }}}
+      {{- end }}
+{{- if and .Values.controller.podDisruptionBudget (gt (int .Values.controller.replicas) 1) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: nodevouch-controller
+  namespace: {{ .Release.Namespace | quote }}
+  {{- include "nodevouch.labels" . | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels:
+      {{- include "nodevouch.selector" "controller" | nindent 6 }}
+{{- end }}

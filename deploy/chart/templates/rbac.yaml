@@ -1,0 +1,120 @@
+{{- define "nodevouch.rules.cluster" }}
+- apiGroups: [""]
+  resources: [nodes]
+  verbs: [get, list, watch, patch]
+# Giving a report to a Node's namesake changes its owner, which OwnerReferencesPermissionEnforcement takes for a delete.
+- apiGroups: [nodevouch.io]
+  resources: [nodereports]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [nodevouch.io]
+  resources: [nodelabelrules]
+  verbs: [list, watch]
+- apiGroups: [nodevouch.io]
+  resources: [nodelabelrules/status]
+  verbs: [patch]
+# To tell a deleted rule from a deleted CRD.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [nodelabelrules.nodevouch.io]
+  verbs: [get]
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+# Its own Lease, and that of an installation in another namespace.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [nodevouch]
+  verbs: [get]
+# The public keys by which it tells real tokens from a flood of false ones.
+- nonResourceURLs: [/openid/v1/jwks]
+  verbs: [get]
+{{- end }}
+
+{{- define "nodevouch.rules.own" }}
+{{- if not (or .Values.tls.existingSecret .Values.tls.certManager.enabled) }}
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [nodevouch-ca]
+  verbs: [list, watch, update]
+{{- end }}
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [create]
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [nodevouch-ca, nodevouch-owned-keys]
+  verbs: [get, list, watch, update]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [nodevouch]
+  verbs: [update]
+# Before Kubernetes 1.30, a token does not name its pod's node.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [get]
+{{- end }}
+
+{{- define "nodevouch.rules.installation" }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [nodevouch-installation]
+  verbs: [get, create, update]
+{{- end }}
+
+{{- define "nodevouch.rules.events" }}
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create]
+{{- end }}
+
+{{- define "nodevouch.rules.hosts" }}
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [{{ . | quote }}]
+  verbs: [list, watch, create, patch]
+{{- include "nodevouch.rules.events" . }}
+{{- end }}
+
+{{- range list "controller" "agent" }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: nodevouch-{{ . }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- include "nodevouch.labels" . | nindent 2 }}
+automountServiceAccountToken: {{ eq . "controller" }}
+{{- end }}
+{{ include "nodevouch.grant" (list . "nodevouch-controller" "" (include "nodevouch.rules.cluster" .)) }}
+{{ include "nodevouch.grant" (list . "nodevouch-controller" .Release.Namespace (include "nodevouch.rules.own" .)) }}
+{{ include "nodevouch.grant" (list . "nodevouch-installation" "kube-system" (include "nodevouch.rules.installation" .)) }}
+{{ include "nodevouch.grant" (list . "nodevouch-events" "default" (include "nodevouch.rules.events" .)) }}
+{{- if .Values.acceptKubeletCertificates }}
+{{ include "nodevouch.binding" (list . "nodevouch-client-ca" "kube-system" "extension-apiserver-authentication-reader") }}
+{{- end }}
+{{- with .Values.hosts.configMap }}
+{{ include "nodevouch.grant" (list $ "nodevouch-hosts" (dir .) (include "nodevouch.rules.hosts" (base .))) }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nodevouch-reader
+  {{- include "nodevouch.labels" . | nindent 2 }}
+rules:
+  - apiGroups: [nodevouch.io]
+    resources: [nodereports]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [nodevouch-ca]
+    verbs: [get]

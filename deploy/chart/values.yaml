@@ -1,0 +1,143 @@
+# Each "# --" comment describes the value under it. `cargo xtask generate` makes the schema and the manual from them.
+image:
+  # -- The image that holds both programs. The default is the name in the archive that `cargo xtask image` builds
+  repository: localhost/nodevouch
+  # -- Its tag. Empty for the chart's appVersion
+  tag: ""
+  # -- Its digest, such as sha256:..., in place of the tag
+  digest: ""
+  # -- Always, IfNotPresent or Never
+  pullPolicy: IfNotPresent
+# -- Secrets for pulling the image, as a list of {name: ...}
+imagePullSecrets: []
+# -- Install and upgrade the CRDs. They are kept on uninstall
+installCRDs: true
+# -- text or json
+logFormat: text
+# -- error, warn, info or debug
+logLevel: info
+
+# -- The facts that become labels under facts.nodevouch.io/
+factLabels: [hostname, kernel.version, os.id, os.version]
+# -- Set the label that holds each Node's name
+nameLabel: true
+# -- How long a Node that has lost its report stays verified
+reportGrace: 15m
+# -- The key of the taint that is removed from verified nodes. The controller tolerates it
+startupTaint: nodevouch.io/unverified
+# -- Cordon the control planes that a control-plane taint closes. The controller then tolerates cordons
+markUnschedulable: false
+# -- Take kubelets' client certificates as proof too, for agents that systemd runs
+acceptKubeletCertificates: false
+# -- Log every change that would be made to a Node, and make none
+dryRun: false
+brake:
+  # -- Hold back the removal of a rule's labels from many nodes at once
+  enabled: true
+  # -- The brake engages past this many nodes
+  nodes: 10
+  # -- ...and past this percentage of the nodes that have the rule's labels
+  percent: 25
+  # -- ...within this time
+  window: 10m
+hosts:
+  # -- NAMESPACE/NAME of a ConfigMap in which to keep a hosts file of verified nodes. Empty for none
+  configMap: ""
+  # -- Domains under which Node names with dots are allowed in it
+  domains: []
+  # -- Static records for it, each NAME=ADDRESS
+  records: []
+tls:
+  # -- More names or addresses for the serving certificate
+  extraNames: []
+  # -- A Secret of yours with tls.crt, tls.key and ca.crt, in place of the controller's own CA
+  existingSecret: ""
+  certManager:
+    # -- Have cert-manager issue the serving certificate. The issuer must fill in ca.crt
+    enabled: false
+    # -- The issuer, as {name: ..., kind: ...}
+    issuerRef: {}
+
+controller:
+  # -- One writes Nodes, and all take reports and queries
+  replicas: 2
+  # -- The priority class of its pods
+  priorityClassName: system-cluster-critical
+  # -- Requests and limits, which fit 5,000 nodes
+  resources:
+    requests: {cpu: 25m, memory: 64Mi}
+    limits: {memory: 128Mi}
+  # -- Where it may run. The nodes that run it are trusted
+  nodeSelector:
+    kubernetes.io/os: linux
+  # -- Tolerations, beside those for control planes and the startup taint
+  tolerations: []
+  # -- Affinity, in place of preferring control planes and different nodes
+  affinity: {}
+  # -- Keep one replica up through drains, where there are several
+  podDisruptionBudget: true
+  # -- Labels for its pods
+  podLabels: {}
+  # -- Annotations for its pods
+  podAnnotations: {}
+  # -- More flags
+  extraArgs: []
+
+agent:
+  # -- Run the DaemonSet
+  enabled: true
+  # -- Use the host's network and mounts. False fits Pod Security restricted, and reports no hostname and fewer facts
+  hostAccess: true
+  # -- Mount /boot, for hosts that keep their kernel's config only there
+  mountBoot: false
+  # -- A folder of local facts on the host, which must exist on every node. Empty for none
+  localFactsDir: ""
+  # -- The priority class of its pods
+  priorityClassName: system-node-critical
+  # -- Requests and limits. The limit leaves room for the probe, which is a second process
+  resources:
+    requests: {cpu: 2m, memory: 8Mi}
+    limits: {memory: 32Mi}
+  # -- Where it runs
+  nodeSelector:
+    kubernetes.io/os: linux
+  # -- Its tolerations
+  tolerations:
+    - operator: Exists
+  # -- Its affinity
+  affinity: {}
+  # -- How it is rolled out. No label depends on an agent being up
+  updateStrategy:
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 10%}
+  # -- Labels for its pods
+  podLabels: {}
+  # -- Annotations for its pods
+  podAnnotations: {}
+  # -- More flags
+  extraArgs: []
+
+networkPolicy:
+  # -- Allow the controller its two ports in, and the API server out
+  enabled: false
+  # -- Who may reach HTTPS, as NetworkPolicy peers. Empty for anyone. Agents call from their nodes' addresses
+  httpsFrom: []
+  # -- Who may reach probes and metrics, as NetworkPolicy peers. Empty for anyone
+  adminFrom: []
+  # -- The ports of the API server
+  apiServerPorts: [443, 6443]
+serviceMonitor:
+  # -- Make a ServiceMonitor for the Prometheus operator
+  enabled: false
+  # -- Labels by which Prometheus selects it and the PrometheusRule
+  labels: {}
+  # -- The time between scrapes
+  interval: 60s
+prometheusRule:
+  # -- Make a PrometheusRule with the alerts
+  enabled: false
+openshift:
+  # -- Make a SecurityContextConstraints for the agent, and leave the controller's user to OpenShift
+  enabled: false
+# -- Make the ResourceQuota without which GKE refuses critical pods outside kube-system
+criticalPodsQuota: false

@@ -1,0 +1,363 @@
+# Made by `cargo xtask generate`. Do not edit.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+  name: nodereports.nodevouch.io
+spec:
+  group: nodevouch.io
+  names:
+    kind: NodeReport
+    plural: nodereports
+    shortNames:
+    - nvreport
+    singular: nodereport
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.hostname
+      name: Hostname
+      type: string
+    - jsonPath: .spec.credential
+      name: Credential
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            description: The last report of the Node of this name. Only the controller
+              writes it.
+            properties:
+              credential:
+                description: ServiceAccountToken or KubeletCertificate.
+                type: string
+              facts:
+                additionalProperties:
+                  maxLength: 1024
+                  type: string
+                description: What the node says about itself.
+                maxProperties: 512
+                type: object
+              hostname:
+                description: What the node calls itself. A fact, never an identity.
+                maxLength: 1024
+                type: string
+              nodeUID:
+                description: The UID of the Node that the credential proved.
+                type: string
+              unknown:
+                description: Dotted prefixes of the facts that could not be read.
+                items:
+                  maxLength: 253
+                  type: string
+                maxItems: 512
+                type: array
+            required:
+            - nodeUID
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    helm.sh/resource-policy: keep
+  name: nodelabelrules.nodevouch.io
+spec:
+  group: nodevouch.io
+  names:
+    kind: NodeLabelRule
+    plural: nodelabelrules
+    shortNames:
+    - nvrule
+    singular: nodelabelrule
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.matched
+      name: Matched
+      type: integer
+    - jsonPath: .status.notMatched
+      name: Not-Matched
+      type: integer
+    - jsonPath: .status.unknown
+      name: Unknown
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Braked")].status
+      name: Braked
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].reason
+      name: Reason
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1
+    schema:
+      openAPIV3Schema:
+        properties:
+          spec:
+            properties:
+              adopt:
+                description: Takes over a key that is already on some node.
+                type: boolean
+              deletionPolicy:
+                description: What becomes of the labels when no rule names their key
+                  any more.
+                enum:
+                - Delete
+                - Orphan
+                type: string
+              labels:
+                additionalProperties:
+                  maxLength: 256
+                  pattern: ^([-A-Za-z0-9_.]|\$\{(fact|field|label):[^} ]+\})*$
+                  type: string
+                description: The labels of a node that matches. A value may hold ${fact:NAME},
+                  ${field:NAME} and ${label:KEY}.
+                maxProperties: 32
+                minProperties: 1
+                type: object
+              match:
+                description: Terms that must all hold. With none, every node matches.
+                items:
+                  properties:
+                    fact:
+                      description: A fact from the node's report.
+                      maxLength: 253
+                      pattern: ^[!-~]+$
+                      type: string
+                    field:
+                      description: One of nodevouch's own answers.
+                      enum:
+                      - name
+                      - verified
+                      - control-plane
+                      - etcd
+                      - schedulable
+                      - endpoint
+                      maxLength: 16
+                      type: string
+                    label:
+                      description: A label on the Node.
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                    operator:
+                      enum:
+                      - In
+                      - NotIn
+                      - Exists
+                      - DoesNotExist
+                      - Matches
+                      - Gt
+                      - Ge
+                      - Lt
+                      - Le
+                      maxLength: 16
+                      type: string
+                    values:
+                      items:
+                        maxLength: 256
+                        type: string
+                      maxItems: 64
+                      type: array
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a term has an operator, and exactly one of field, fact
+                      and label
+                    rule: '[has(self.field), has(self.fact), has(self.label)].filter(x,
+                      x).size() == 1 && has(self.operator)'
+                  - message: Exists and DoesNotExist take no values, Gt, Ge, Lt and
+                      Le exactly one, and the others at least one
+                    rule: '!has(self.operator) || (self.operator in [''Exists'', ''DoesNotExist'']
+                      ? (has(self.values) ? size(self.values) : 0) == 0 : self.operator
+                      in [''Gt'', ''Ge'', ''Lt'', ''Le''] ? (has(self.values) ? size(self.values)
+                      : 0) == 1 : (has(self.values) ? size(self.values) : 0) > 0)'
+                maxItems: 64
+                type: array
+              matchAny:
+                description: 'Alternatives, of which one must hold as well: each a
+                  term, or match with terms.'
+                items:
+                  properties:
+                    fact:
+                      description: A fact from the node's report.
+                      maxLength: 253
+                      pattern: ^[!-~]+$
+                      type: string
+                    field:
+                      description: One of nodevouch's own answers.
+                      enum:
+                      - name
+                      - verified
+                      - control-plane
+                      - etcd
+                      - schedulable
+                      - endpoint
+                      maxLength: 16
+                      type: string
+                    label:
+                      description: A label on the Node.
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      type: string
+                    match:
+                      description: Terms that must all hold.
+                      items:
+                        properties:
+                          fact:
+                            description: A fact from the node's report.
+                            maxLength: 253
+                            pattern: ^[!-~]+$
+                            type: string
+                          field:
+                            description: One of nodevouch's own answers.
+                            enum:
+                            - name
+                            - verified
+                            - control-plane
+                            - etcd
+                            - schedulable
+                            - endpoint
+                            maxLength: 16
+                            type: string
+                          label:
+                            description: A label on the Node.
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                            type: string
+                          operator:
+                            enum:
+                            - In
+                            - NotIn
+                            - Exists
+                            - DoesNotExist
+                            - Matches
+                            - Gt
+                            - Ge
+                            - Lt
+                            - Le
+                            maxLength: 16
+                            type: string
+                          values:
+                            items:
+                              maxLength: 256
+                              type: string
+                            maxItems: 64
+                            type: array
+                        type: object
+                        x-kubernetes-validations:
+                        - message: a term has an operator, and exactly one of field,
+                            fact and label
+                          rule: '[has(self.field), has(self.fact), has(self.label)].filter(x,
+                            x).size() == 1 && has(self.operator)'
+                        - message: Exists and DoesNotExist take no values, Gt, Ge,
+                            Lt and Le exactly one, and the others at least one
+                          rule: '!has(self.operator) || (self.operator in [''Exists'',
+                            ''DoesNotExist''] ? (has(self.values) ? size(self.values)
+                            : 0) == 0 : self.operator in [''Gt'', ''Ge'', ''Lt'',
+                            ''Le''] ? (has(self.values) ? size(self.values) : 0) ==
+                            1 : (has(self.values) ? size(self.values) : 0) > 0)'
+                      maxItems: 64
+                      type: array
+                    operator:
+                      enum:
+                      - In
+                      - NotIn
+                      - Exists
+                      - DoesNotExist
+                      - Matches
+                      - Gt
+                      - Ge
+                      - Lt
+                      - Le
+                      maxLength: 16
+                      type: string
+                    values:
+                      items:
+                        maxLength: 256
+                        type: string
+                      maxItems: 64
+                      type: array
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a term has an operator, and exactly one of field, fact
+                      and label
+                    rule: 'has(self.match) ? size(self.match) > 0 && !has(self.field)
+                      && !has(self.fact) && !has(self.label) && !has(self.operator)
+                      : [has(self.field), has(self.fact), has(self.label)].filter(x,
+                      x).size() == 1 && has(self.operator)'
+                  - message: Exists and DoesNotExist take no values, Gt, Ge, Lt and
+                      Le exactly one, and the others at least one
+                    rule: '!has(self.operator) || (self.operator in [''Exists'', ''DoesNotExist'']
+                      ? (has(self.values) ? size(self.values) : 0) == 0 : self.operator
+                      in [''Gt'', ''Ge'', ''Lt'', ''Le''] ? (has(self.values) ? size(self.values)
+                      : 0) == 1 : (has(self.values) ? size(self.values) : 0) > 0)'
+                maxItems: 64
+                type: array
+              trustNodeClaims:
+                description: Lets what a node can set about itself decide a key that
+                  a node cannot set.
+                type: boolean
+            required:
+            - labels
+            type: object
+          status:
+            properties:
+              conditions:
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              matched:
+                type: integer
+              notMatched:
+                type: integer
+              observedGeneration:
+                type: integer
+              unknown:
+                type: integer
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

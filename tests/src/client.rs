@@ -1,0 +1,153 @@
+//! JSON over HTTP, for the API server and the controller alike.
+
+use std::io::Read;
+use std::time::Duration;
+
+use serde_json::Value;
+use ureq::http::{HeaderMap, Request};
+use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
+
+use crate::certificates::Identity;
+
+#[derive(Clone)]
+pub struct Client {
+    agent: ureq::Agent,
+    base: String,
+    token: Option<String>,
+}
+
+/// Its status is 0 if there was no answer.
+#[derive(Debug, Default)]
+pub struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub text: String,
+}
+
+impl Answer {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.text).unwrap_or_default()
+    }
+
+    #[track_caller]
+    pub fn ok(&self) -> Value {
+        assert!((200..300).contains(&self.status), "{} {}", self.status, self.text);
+        self.json()
+    }
+
+    /// Such as `401 NoCredential`.
+    pub fn refusal(&self) -> String {
+        format!("{} {}", self.status, self.json()["code"].as_str().unwrap_or_default()).trim().to_owned()
+    }
+}
+
+impl Client {
+    pub fn new(base: &str, ca: &str, identity: Option<&Identity>) -> Self {
+        let roots = nodevouch_support::pem::certificates(ca).unwrap_or_default();
+        let roots: Vec<_> = roots.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
+        let identity = identity.map(|Identity { certificate, key }| {
+            ClientCert::new_with_certs(
+                &[Certificate::from_pem(certificate.as_bytes()).unwrap()],
+                PrivateKey::from_pem(key.as_bytes()).unwrap(),
+            )
+        });
+        let tls = TlsConfig::builder().root_certs(RootCerts::new_with_certs(&roots)).client_cert(identity).build();
+        let config = ureq::Agent::config_builder().tls_config(tls).proxy(None).http_status_as_error(false);
+        let config =
+            config.max_idle_connections(32).max_idle_connections_per_host(32).max_idle_age(Duration::from_secs(3));
+        Self {
+            agent: config.timeout_recv_response(Some(Duration::from_secs(70))).build().into(),
+            base: base.to_owned(),
+            token: None,
+        }
+    }
+
+    pub fn with_token(&self, token: &str) -> Self {
+        Self { token: Some(token.to_owned()), ..self.clone() }
+    }
+
+    fn open(
+        &self,
+        method: &str,
+        path: &str,
+        content_type: &str,
+        body: &str,
+    ) -> Result<ureq::http::Response<ureq::Body>, ureq::Error> {
+        let mut request =
+            Request::builder().method(method).uri(format!("{}{path}", self.base)).header("content-type", content_type);
+        if let Some(token) = &self.token {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
+        if matches!(method, "GET" | "DELETE") && body.is_empty() {
+            self.agent.run(request.body(())?)
+        } else {
+            self.agent.run(request.body(body)?)
+        }
+    }
+
+    pub fn send(&self, method: &str, path: &str, content_type: &str, body: &str) -> Answer {
+        let read = |response: ureq::http::Response<ureq::Body>| {
+            let ((head, body), mut text) = (response.into_parts(), String::new());
+            body.into_reader().read_to_string(&mut text)?;
+            Ok(Answer { status: head.status.as_u16(), headers: head.headers, text })
+        };
+        self.open(method, path, content_type, body)
+            .and_then(read)
+            .unwrap_or_else(|error| Answer { text: error.to_string(), ..Answer::default() })
+    }
+
+    pub fn stream(&self, path: &str) -> Option<impl Read + use<>> {
+        self.open("GET", path, "application/json", "")
+            .ok()
+            .filter(|response| response.status() == 200)
+            .map(|response| response.into_body().into_reader())
+    }
+
+    pub fn get(&self, path: &str) -> Answer {
+        self.send("GET", path, "application/json", "")
+    }
+
+    pub fn post(&self, path: &str, body: &Value) -> Answer {
+        self.send("POST", path, "application/json", &body.to_string())
+    }
+
+    pub fn merge(&self, path: &str, patch: &Value) -> Answer {
+        self.send("PATCH", path, "application/merge-patch+json", &patch.to_string())
+    }
+
+    pub fn delete(&self, path: &str) -> Answer {
+        self.send("DELETE", path, "application/json", r#"{"gracePeriodSeconds": 0}"#)
+    }
+
+    pub fn items(&self, path: &str) -> Vec<Value> {
+        self.get(path).ok()["items"].take().as_array_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// Server-side apply, under strict validation.
+    pub fn apply(&self, object: &Value) -> Answer {
+        let path = format!("{}?fieldManager=test&force=true&fieldValidation=Strict", path_of(object));
+        self.send("PATCH", &path, "application/apply-patch+yaml", &object.to_string())
+    }
+}
+
+pub fn path_of(object: &Value) -> String {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let (version, kind) = (text(&object["apiVersion"]), text(&object["kind"]).to_lowercase());
+    let plural = kind
+        .strip_suffix('y')
+        .map_or_else(|| format!("{kind}{}", if kind.ends_with('s') { "es" } else { "s" }), |stem| format!("{stem}ies"));
+    let namespace =
+        object["metadata"]["namespace"].as_str().map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+    format!(
+        "/{}/{version}{namespace}/{plural}/{}",
+        if version == "v1" { "api" } else { "apis" },
+        text(&object["metadata"]["name"])
+    )
+}
+
+/// The sum of the samples of a Prometheus page whose lines start with `name` and hold all of `parts`.
+pub fn metric(page: &str, name: &str, parts: &[&str]) -> f64 {
+    let is_named = |line: &&str| line.strip_prefix(name).is_some_and(|rest| rest.starts_with(['{', ' ']));
+    let lines = page.lines().filter(is_named).filter(|line| parts.iter().all(|part| line.contains(part)));
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).fold(0.0, |sum, value| sum + value)
+}

@@ -1,0 +1,89 @@
+//! `cargo xtask demo`
+
+use nodevouch::internal::labels::{CONTROL_PLANE, ENDPOINT, NAME, SCHEDULABLE, VERIFIED};
+use nodevouch_harness::nodes::{NODES, kubeadm_marks, legacy_marks, with_labels};
+use nodevouch_harness::process::{Signal, output};
+use nodevouch_harness::tools::{self, KUBERNETES};
+use nodevouch_harness::{Cluster, programs};
+use serde_json::{Value, json};
+
+const HOSTNAME: &str = "facts.nodevouch.io/hostname";
+
+fn nodes() -> [(&'static str, Value); 7] {
+    let mut kops = kubeadm_marks();
+    kops["metadata"]["labels"]["kops.k8s.io/kops-controller-pki"] = json!("");
+    [
+        ("kubeadm-cp", kubeadm_marks()),
+        ("kops-cp", kops),
+        (
+            "minikube",
+            with_labels(json!({"minikube.k8s.io/primary": "true", "node-role.kubernetes.io/control-plane": ""})),
+        ),
+        ("legacy-master", legacy_marks()),
+        ("cordoned", json!({"spec": {"unschedulable": true}})),
+        ("worker-1", json!({})),
+        ("worker-2", json!({})),
+    ]
+}
+
+pub fn run(keep: bool) -> bool {
+    tools::kubernetes(KUBERNETES[0], "kube-apiserver");
+    eprintln!("[1/4] Building the programs");
+    programs::build(false);
+    eprintln!("[2/4] Starting etcd and kube-apiserver on loopback");
+    let cluster = Cluster::start();
+    eprintln!("[3/4] Starting the controller");
+    let controller = cluster.controller(&[]);
+    eprintln!("[4/4] Registering nodes, each with an agent and a pod-bound token");
+    let start = |(name, marks)| {
+        cluster.add_node(name, marks);
+        let token = cluster.agent_token(name);
+        (
+            cluster.start_agent(name, cluster.agent(&controller, &token).arg(format!("--hostname={name}.example.com"))),
+            token,
+        )
+    };
+    let mut agents = nodes().map(start);
+    nodes().iter().for_each(|(name, _)| cluster.until_label(name, VERIFIED, "true"));
+
+    println!("\nThe labels on the Nodes:\n");
+    let row = |cells: [&str; 6]| {
+        println!("{:<15}{:<10}{:<15}{:<13}{:<10}{}", cells[0], cells[1], cells[2], cells[3], cells[4], cells[5])
+    };
+    row(["name", "verified", "control-plane", "schedulable", "endpoint", "hostname"]);
+    for labels in cluster.all_labels().values() {
+        row([NAME, VERIFIED, CONTROL_PLANE, SCHEDULABLE, ENDPOINT, HOSTNAME].map(|key| labels[key].as_str()));
+    }
+    println!("\n$ kubectl nodevouch nodes\n{}", cluster.plugin(&["nodes"], "").ok());
+
+    println!("Forgery 1: the agent on worker-2 reports the hostname of kubeadm-cp.");
+    let ((honest, token), before) = (&mut agents[6], cluster.node("kubeadm-cp"));
+    honest.stop(Signal::SIGTERM);
+    output(cluster.agent(&controller, token).args(["--once", "--hostname=kubeadm-cp.example.com"]), "").ok();
+    cluster.until_label("worker-2", HOSTNAME, "kubeadm-cp.example.com");
+    let (name, role) = (cluster.label("worker-2", NAME), cluster.label("worker-2", CONTROL_PLANE));
+    let untouched = cluster.node("kubeadm-cp") == before;
+    println!("  It is kept as a fact about worker-2, which still has name={name} and control-plane={role}.");
+    println!("  kubeadm-cp is {}.", if untouched { "unchanged" } else { "CHANGED" });
+    *honest = cluster.start_agent("worker-2", cluster.agent(&controller, token).arg("--hostname=worker-2.example.com"));
+
+    println!("\nForgery 2: the kubelet on worker-2 sets {CONTROL_PLANE}=true.");
+    let answer =
+        cluster.kubelet("worker-2").merge(&format!("{NODES}/worker-2"), &with_labels(json!({CONTROL_PLANE: "true"})));
+    println!("  {}: {}", answer.status, answer.json()["message"].as_str().unwrap_or_default());
+
+    if keep {
+        println!("\nIt stays up until Ctrl-C. In another terminal:\n");
+        println!("  export KUBECONFIG={}", cluster.kubeconfig);
+        println!(
+            "  export PATH={}:{}:$PATH",
+            programs::build(false).display(),
+            tools::tool("kubectl").parent().unwrap().display()
+        );
+        println!("  export NODEVOUCH_URL={}", controller.url());
+        loop {
+            std::thread::park();
+        }
+    }
+    untouched && name == "worker-2" && role == "false" && answer.status == 403
+}

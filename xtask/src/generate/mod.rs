@@ -1,0 +1,49 @@
+//! `cargo xtask generate`: the files that are made from the code and the chart.
+
+mod docs;
+mod values;
+
+use std::fs;
+
+use nodevouch_harness::cluster::helm;
+use nodevouch_harness::process::output;
+use nodevouch_harness::programs::program;
+use nodevouch_harness::repository;
+
+const HEADER: &str = "# Made by `cargo xtask generate`. Do not edit.\n";
+
+pub fn run(check: bool) -> bool {
+    let mut fresh = true;
+    let mut keep = |path: &str, wanted: String| {
+        if fs::read_to_string(repository(path)).is_ok_and(|text| text == wanted) {
+            return;
+        } else if check {
+            eprintln!("error: {path} is stale; run `cargo xtask generate`");
+            fresh = false;
+        } else {
+            fs::write(repository(path), wanted).unwrap();
+            eprintln!("wrote {path}");
+        }
+    };
+    let controller = |command| output(program("nodevouch-controller").arg(command), "").ok();
+    let values = values::read();
+    keep("deploy/chart/files/crds.yaml", controller("crds"));
+    keep("deploy/chart/values.schema.json", format!("{:#}\n", values::schema(&values)));
+    for name in ["crds", "rbac", "controller", "agent"] {
+        let mut helm =
+            helm(&["template", "nodevouch", "--namespace=nodevouch", &format!("--show-only=templates/{name}.yaml")]);
+        let rendered = output(helm.arg(repository("deploy/chart")), "").ok();
+        let lines = rendered.lines().filter(|line| !line.starts_with("# Source:") && !line.trim().is_empty());
+        keep(&format!("deploy/manifests/{name}.yaml"), lines.fold(HEADER.to_owned(), |text, line| text + line + "\n"));
+    }
+    keep("docs/openapi.json", controller("openapi"));
+    for (page, name, text) in [
+        ("docs/detection.md", "markers", docs::markers()),
+        ("docs/configuration.md", "controller", docs::flags("nodevouch-controller")),
+        ("docs/configuration.md", "agent", docs::flags("nodevouch-agent")),
+        ("docs/configuration.md", "values", values::table(&values)),
+    ] {
+        keep(page, docs::replace(&fs::read_to_string(repository(page)).unwrap(), name, &text));
+    }
+    fresh
+}

@@ -1,0 +1,70 @@
+//! `cargo xtask test` and `cargo xtask lint`.
+
+use std::process::Command;
+
+use nodevouch_harness::tools::{self, KUBERNETES, VERSION_VARIABLE};
+use nodevouch_harness::{programs, repository};
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Run only the API server tests, on each supported version of Kubernetes
+    #[arg(long, conflicts_with = "long_faults")]
+    all_versions: bool,
+    /// Run only the fault suite, in its long version, with this seed
+    #[arg(long, value_name = "SEED", num_args = 0..=1, default_missing_value = "1")]
+    long_faults: Option<u64>,
+    /// Only the tests whose names hold one of these
+    filter: Vec<String>,
+}
+
+fn passes(command: &mut Command) -> bool {
+    command.status().unwrap().success()
+}
+
+pub fn run(flags: &Flags) -> bool {
+    // A missing tool is named before the long build, not after it.
+    tools::kubernetes(KUBERNETES[0], "kube-apiserver");
+    programs::build(false);
+    // Tests mostly wait, so more run at once than there are cores.
+    let threads = (2 * std::thread::available_parallelism().map_or(2, usize::from)).clamp(4, 12);
+    let test = |targets: &[&str]| {
+        let mut cargo = tools::cargo(&["test", "--workspace", "--no-fail-fast"]);
+        cargo
+            .args(targets)
+            .args(["--", &format!("--test-threads={threads}")])
+            .args(&flags.filter)
+            .env("NODEVOUCH_TEST_BUILT", "1");
+        cargo
+    };
+    if let Some(seed) = flags.long_faults {
+        passes(test(&["--test=faults"]).arg("--nocapture").env("NODEVOUCH_TEST_LONG_FAULTS", seed.to_string()))
+    } else if flags.all_versions {
+        let on = |version: &&str| {
+            eprintln!("On Kubernetes {version}");
+            passes(test(&["--test=cluster"]).env(VERSION_VARIABLE, version))
+        };
+        KUBERNETES.iter().filter(|version| !on(version)).count() == 0
+    } else {
+        passes(&mut test(&[])) & (!flags.filter.is_empty() || crate::generate::run(true))
+    }
+}
+
+pub fn lint() -> bool {
+    let tool = |name| {
+        let mut command = Command::new(tools::tool(name));
+        command.current_dir(repository(""));
+        command
+    };
+    let checks = [
+        passes(&mut tools::cargo(&["fmt", "--all", "--check"])),
+        passes(&mut tools::cargo(&["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny=warnings"])),
+        passes(tool("shellcheck").args([".ci/run", "tests/whole-node.sh"])),
+        passes(
+            tool("actionlint")
+                .arg("-shellcheck")
+                .arg(tools::tool("shellcheck"))
+                .args([".github/workflows/ci.yaml", ".github/workflows/release.yaml"]),
+        ),
+    ];
+    checks.iter().all(|passed| *passed)
+}
