@@ -1,1 +1,3 @@
-fn main() {}
+fn main() {
+    kubectl_nodevouch::main();
+}

@@ -111,6 +111,7 @@ pub struct Api {
 impl Api {
     /// Gives the client, and the namespace of the pod that this runs in, if any.
     pub async fn connect(kubeconfig: Option<&Path>) -> Result<(Self, Option<String>), String> {
+        nodevouch_support::pem::make_provider_the_default();
         let mut config = match kubeconfig {
             Some(path) => {
                 let named = |error: kube::config::KubeconfigError| format!("--kubeconfig {}: {error}", path.display());

@@ -16,6 +16,11 @@ pub fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }
 
+/// kube takes the process's default, and rustls picks none by itself.
+pub fn make_provider_the_default() {
+    let _ = Arc::unwrap_or_clone(provider()).install_default();
+}
+
 /// Without the indentation and trailing spaces that a copy out of YAML or a terminal brings.
 fn tidy(text: &str) -> Vec<u8> {
     text.split(['\r', '\n']).flat_map(|line| line.trim().bytes().chain([b'\n'])).collect()

@@ -9,6 +9,7 @@ pub mod certificates;
 pub mod client;
 pub mod cluster;
 pub mod image;
+mod kubeadm;
 pub mod nodes;
 pub mod process;
 pub mod programs;

@@ -158,3 +158,23 @@ pub fn claims(token: &str) -> Value {
     serde_json::from_slice(&base64::prelude::BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap()).unwrap())
         .unwrap()
 }
+
+impl Cluster {
+    /// Has an admission webhook that cannot be reached refuse every update of one Node. Gives what ends that.
+    pub fn refuse_writes_to(&self, node: &str) -> impl FnOnce() + use<> {
+        let webhook = json!({
+            "name": "refuse.example.com", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "clientConfig": {"url": format!("https://127.0.0.1:{}", crate::process::free_port())},
+            "objectSelector": {"matchLabels": {"kubernetes.io/hostname": node}},
+            "rules": [{"operations": ["UPDATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["nodes"]}],
+        });
+        let object = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration", "metadata": {"name": "refuse"}, "webhooks": [webhook]});
+        let (admin, probe) = (self.admin.clone(), format!("{NODES}/{node}?dryRun=All"));
+        admin.apply(&object).ok();
+        until_equal(|| admin.merge(&probe, &with_labels(json!({"probe": ""}))).status, 500);
+        move || {
+            admin.delete(&crate::client::path_of(&object)).ok();
+            until_equal(|| admin.merge(&probe, &with_labels(json!({"probe": ""}))).status, 200);
+        }
+    }
+}

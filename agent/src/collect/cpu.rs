@@ -2,7 +2,8 @@
 
 use std::io::{self, Read};
 
-use super::flags::allows;
+use nodevouch::internal::allow_lists::allows;
+
 use super::{Facts, Host, fact, when};
 
 pub fn arch(_: &Host) -> io::Result<Facts> {

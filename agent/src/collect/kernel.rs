@@ -2,9 +2,10 @@
 
 use std::io;
 
-use super::flags::allows;
+use nodevouch::internal::allow_lists::allows;
+
 use super::host::each_line;
-use super::{Facts, Host, fact};
+use super::{Facts, Host, fact, leading_numbers};
 
 pub fn version(_: &Host) -> io::Result<Facts> {
     Ok(from_release(&release()?))
@@ -15,10 +16,9 @@ fn release() -> io::Result<String> {
 }
 
 fn from_release(release: &str) -> Facts {
-    let numbers = release.split(|c: char| !c.is_ascii_digit() && c != '.').take(1).flat_map(|start| start.split('.'));
-    let numbers = numbers.take_while(|number| !number.is_empty());
-    let parts = ["kernel.major", "kernel.minor", "kernel.patch"].into_iter().zip(numbers);
-    parts.chain([("kernel.version", release)]).map(|(name, value)| fact(name, value)).collect()
+    let mut facts = leading_numbers(&["kernel.major", "kernel.minor", "kernel.patch"], release);
+    facts.push(fact("kernel.version", release));
+    facts
 }
 
 pub fn modules(host: &Host) -> io::Result<Facts> {

@@ -76,6 +76,13 @@ fn fact(name: impl Into<String>, value: impl ToString) -> (String, String) {
     (name.into(), value.to_string())
 }
 
+/// The dotted numbers that a version starts with, under these names.
+fn leading_numbers(names: &[&str], version: &str) -> Facts {
+    let start = version.split(|c: char| !c.is_ascii_digit() && c != '.').next().unwrap_or_default();
+    let numbers = start.split('.').take_while(|number| !number.is_empty());
+    names.iter().zip(numbers).map(|(name, number)| fact(*name, number)).collect()
+}
+
 /// A fact that is `true` where it holds, and absent elsewhere.
 fn when(holds: bool, name: impl Into<String>) -> Facts {
     holds.then(|| fact(name, true)).into_iter().collect()

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Facts, Host, fact};
+use super::{Facts, Host, fact, leading_numbers};
 
 pub fn release(host: &Host) -> io::Result<Facts> {
     match host.parse("/etc/os-release", parse) {
@@ -22,9 +22,12 @@ fn parse(text: &str) -> Option<Facts> {
     };
     // The format gives ID a default, which must not pass for the answer when the file is something else.
     let id = value("ID").or_else(|| value("NAME").map(|_| "linux"))?;
-    Some(
-        [fact("os.id", id)].into_iter().chain(value("VERSION_ID").map(|version| fact("os.version", version))).collect(),
-    )
+    let mut facts = vec![fact("os.id", id)];
+    if let Some(version) = value("VERSION_ID") {
+        facts.push(fact("os.version", version));
+        facts.extend(leading_numbers(&["os.major", "os.minor"], version));
+    }
+    Some(facts)
 }
 
 /// The format allows these two values no character that would need an escape.
@@ -44,7 +47,10 @@ mod tests {
             "#ID=x\r\n\r\nID_LIKE=x\r\n ID = 'debian' \r\nVERSION_ID=\"12\" # x\r\n",
             "ID=x\rID=debian # y\rVERSION_ID=12",
         ] {
-            assert_eq!(parse(text), Some(vec![fact("os.id", "debian"), fact("os.version", "12")]));
+            assert_eq!(
+                parse(text),
+                Some(vec![fact("os.id", "debian"), fact("os.version", "12"), fact("os.major", "12")])
+            );
         }
         assert_eq!(parse("NAME=\"Some Linux\"\nVERSION_ID="), Some(vec![fact("os.id", "linux")]));
         assert_eq!([parse(""), parse("\0garbage=1")], [None, None]);

@@ -2,6 +2,7 @@
 
 #![allow(missing_docs)]
 
+pub mod allow_lists;
 pub mod answers;
 pub mod hosts;
 pub mod labels;

@@ -1,0 +1,149 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nodevouch::internal::selector::Selector;
+use nodevouch::internal::syntax::is_dns_label;
+
+use crate::{queries, rewrite, topology};
+
+/// Tells who a cluster's nodes are, what they are, and which can be used.
+#[derive(Debug, clap::Parser)]
+#[command(name = "kubectl-nodevouch", bin_name = "kubectl nodevouch", version)]
+#[command(after_help = "Exit status: 0 for yes or found, 1 for no, none or findings, 2 for an error.")]
+pub struct Flags {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Read objects from this file, or with - from standard input
+    #[arg(short, long, value_name = "FILE", global = true)]
+    pub filename: Vec<PathBuf>,
+    /// The output's format
+    #[arg(short, long, value_name = "FORMAT", global = true)]
+    pub output: Option<Format>,
+    /// Only Nodes whose labels match. For topology, only workloads whose pods' labels do
+    #[arg(short = 'l', long, value_name = "SELECTOR", global = true, value_parser = selector)]
+    pub selector: Option<(String, Selector)>,
+    /// Print no table headers
+    #[arg(long, global = true)]
+    pub no_headers: bool,
+    /// The namespace, if not the context's
+    #[arg(short, long, value_name = "NAME", global = true, value_parser = namespace)]
+    pub namespace: Option<String>,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Format {
+    Json,
+    Yaml,
+    Name,
+    Wide,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct Connection {
+    /// The kubeconfig. Without it: the files in $KUBECONFIG, ~/.kube/config, then the pod's service account
+    #[arg(long, value_name = "FILE", global = true)]
+    pub kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context
+    #[arg(long, value_name = "NAME", global = true)]
+    pub context: Option<String>,
+    /// The kubeconfig's cluster
+    #[arg(long, value_name = "NAME", global = true)]
+    pub cluster: Option<String>,
+    /// The kubeconfig's user
+    #[arg(long, value_name = "NAME", global = true)]
+    pub user: Option<String>,
+    /// The API server's URL, in place of the cluster's
+    #[arg(short, long, value_name = "URL", global = true)]
+    pub server: Option<http::Uri>,
+    /// A bearer token, in place of the user's credential
+    #[arg(long, value_name = "TOKEN", global = true)]
+    pub token: Option<String>,
+    /// A user to act as
+    #[arg(long = "as", value_name = "USER", global = true)]
+    pub as_user: Option<String>,
+    /// A group to act as
+    #[arg(long, value_name = "GROUP", global = true, requires = "as_user")]
+    pub as_group: Vec<String>,
+    /// How long to wait for each request, such as 5s. 0 for no limit
+    #[arg(long, value_name = "DURATION", global = true, default_value = "0", value_parser = timeout)]
+    pub request_timeout: Duration,
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// List the nodes, with what each is and whether it can be used
+    Nodes {
+        /// Ignore the role markers that a node could have set
+        #[arg(long)]
+        trusted: bool,
+    },
+    /// List the control-plane nodes
+    ControlPlane {
+        /// Ignore the role markers that a node could have set
+        #[arg(long)]
+        trusted: bool,
+    },
+    /// Tell whether a node is a control plane
+    IsControlPlane {
+        node: String,
+        /// Ignore the role markers that a node could have set
+        #[arg(long)]
+        trusted: bool,
+    },
+    /// List the addresses that will answer on a NodePort
+    Endpoints(queries::endpoints::Options),
+    /// Show the grounds for a node's verdict, and what would change it
+    Explain { node: String },
+    /// Look for mistakes about nodes' identity
+    Doctor,
+    /// Work with NodeLabelRules
+    #[command(subcommand)]
+    Rules(RulesCommand),
+    /// Rewrite the manifests in -f to run only on these nodes
+    Pin {
+        #[arg(value_name = "NODE", required = true)]
+        nodes: Vec<String>,
+    },
+    /// Rewrite the manifests in -f to spread over nodes and zones
+    Spread(rewrite::spread::Options),
+    /// Show how workloads lie over topology domains and node pools
+    Topology(topology::Options),
+    /// Rewrite CoreDNS's objects, from -f or the cluster, to be applied once
+    Coredns(rewrite::coredns::Options),
+    /// Print a shell's completion script
+    Completion { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum RulesCommand {
+    /// Show what the rules in -f would add, change and remove
+    Preview,
+    /// Print rules that take over Node Feature Discovery's labels
+    Import,
+}
+
+impl Flags {
+    pub fn selects<'a>(&self, label: impl Fn(&str) -> Option<&'a str>) -> bool {
+        self.selector.as_ref().is_none_or(|(_, selector)| selector.matches(label))
+    }
+}
+
+fn selector(text: &str) -> Result<(String, Selector), String> {
+    Ok((text.to_owned(), text.parse()?))
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    is_dns_label(text).then(|| text.to_owned()).ok_or("it is no valid name for a namespace")
+}
+
+/// kubectl takes a bare number as seconds.
+fn timeout(text: &str) -> Result<Duration, String> {
+    text.parse::<u32>()
+        .map(|seconds| Duration::from_secs(seconds.into()))
+        .or_else(|_| nodevouch_support::flags::duration(text))
+}

@@ -1,0 +1,147 @@
+//! Reads from a cluster.
+
+use std::cell::Cell;
+use std::io::{IsTerminal, Write};
+use std::time::Duration;
+
+use http::header::USER_AGENT;
+use http::{HeaderValue, Request};
+use kube::Client;
+use nodevouch::internal::text::excerpt;
+use nodevouch_support::with_causes;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Kind;
+use crate::error::{Error, Result};
+use crate::flags::Connection;
+
+/// As kubectl.
+const PAGE: usize = 500;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The API server sheds load with 429 and asks for a second's wait.
+const RETRIES: u32 = 5;
+
+pub struct Cluster {
+    client: Client,
+    runtime: tokio::runtime::Runtime,
+    /// Zero for none.
+    pub timeout: Cell<Duration>,
+    pub impersonates: bool,
+}
+
+/// For a path or a query.
+pub fn escape(text: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte);
+    text.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+}
+
+fn path(Kind { api_version, plural, .. }: Kind, namespace: &str) -> String {
+    let namespace = if namespace.is_empty() { String::new() } else { format!("/namespaces/{}", escape(namespace)) };
+    format!("/{}/{api_version}{namespace}/{plural}", if api_version == "v1" { "api" } else { "apis" })
+}
+
+impl Cluster {
+    pub fn connect(flags: &Connection) -> Result<Self> {
+        nodevouch_support::pem::make_provider_the_default();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .map_err(|error| Error::Unreachable(error.to_string()))?;
+        let (client, impersonates) = runtime.block_on(async {
+            let mut config = super::config::load(flags).await.map_err(Error::Unreachable)?;
+            (config.connect_timeout, config.default_retry) = (Some(CONNECT_TIMEOUT), false);
+            config
+                .headers
+                .push((USER_AGENT, HeaderValue::from_static(concat!("kubectl-nodevouch/", env!("CARGO_PKG_VERSION")))));
+            let impersonates = config.auth_info.impersonate.is_some();
+            let client = Client::try_from(config)
+                .map_err(|error| Error::Unreachable(format!("the kubeconfig: {}", with_causes(&error))))?;
+            Ok((client, impersonates))
+        })?;
+        Ok(Self { client, runtime, timeout: Cell::new(flags.request_timeout), impersonates })
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
+    pub fn block_on<T>(&self, future: impl Future<Output = T>) -> T {
+        self.runtime.block_on(future)
+    }
+
+    pub async fn send<T: DeserializeOwned>(&self, what: &str, request: http::Result<Request<Vec<u8>>>) -> Result<T> {
+        let request = request.map_err(|error| Error::Input(format!("{what}: {error}")))?;
+        let attempts = async {
+            let mut retries = 0..RETRIES;
+            loop {
+                match self.client.request_text(request.clone()).await {
+                    Err(kube::Error::Api(status)) if status.code == 429 && retries.next().is_some() => {
+                        tokio::time::sleep(Duration::from_secs(1)).await
+                    }
+                    result => return result,
+                }
+            }
+        };
+        let limit = Some(self.timeout.get()).filter(|limit| !limit.is_zero()).unwrap_or(Duration::from_hours(24));
+        match tokio::time::timeout(limit, attempts).await {
+            Ok(Ok(text)) => serde_json::from_str(&text)
+                .map_err(|error| Error::Input(format!("{what}: {}", excerpt(&error.to_string(), 200)))),
+            Ok(Err(kube::Error::Api(status))) => {
+                let message = format!("{what}: {}", excerpt(&status.message, 500));
+                Err(match status.code {
+                    403 => Error::Forbidden(message),
+                    404 => Error::Missing(message),
+                    _ => Error::Unreachable(message),
+                })
+            }
+            Ok(Err(error)) => Err(Error::Unreachable(format!("{what}: {}", with_causes(&error)))),
+            Err(_) => Err(Error::Unreachable(format!("{what}: no answer within {limit:?}"))),
+        }
+    }
+
+    pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Value> {
+        let request = Request::get(format!("{}/{}", path(kind, namespace), escape(name))).body(Vec::new());
+        self.block_on(self.send(&format!("reading the {} {name}", kind.kind), request))
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, kind: Kind, namespace: &str, selector: &str) -> Result<Vec<T>> {
+        #[derive(serde::Deserialize)]
+        struct Page<T> {
+            metadata: kube::core::ListMeta,
+            items: Vec<T>,
+        }
+        let (mut items, mut next, mut progress) = (Vec::new(), String::new(), Progress(false));
+        loop {
+            let query = format!("limit={PAGE}&labelSelector={}&continue={}", escape(selector), escape(&next));
+            let request = Request::get(format!("{}?{query}", path(kind, namespace))).body(Vec::new());
+            let page: Page<T> = self.send(&format!("listing {}", kind.plural), request).await?;
+            items.extend(page.items);
+            match page.metadata.continue_ {
+                Some(token) if !token.is_empty() => next = token,
+                _ => return Ok(items),
+            }
+            progress.show(&format!("Read {} {}...", items.len(), kind.plural));
+        }
+    }
+}
+
+/// A line on a terminal, which is cleared at the end.
+struct Progress(bool);
+
+impl Progress {
+    fn show(&mut self, line: &str) {
+        self.0 = std::io::stderr().is_terminal();
+        if self.0 {
+            let _ = write!(std::io::stderr(), "\r\x1b[K{line}");
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.0 {
+            self.show("");
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Reads objects from JSON or YAML, as people and tools save them.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use nodevouch::internal::text::excerpt;
+use nodevouch_support::files::decode;
+use serde::Deserialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use crate::error::Error;
+
+/// 5,000 Nodes, indented as kubectl prints them, are about 130 MiB, and twice that in UTF-16.
+pub const MAX_BYTES: u64 = 512 * 1024 * 1024;
+/// A Node is about 10 deep, and a CRD about 30.
+pub const MAX_DEPTH: usize = 100;
+/// What YAML aliases may add to a file.
+const MAX_ALIAS_EVENTS: usize = 1_000_000;
+const MAX_ALIAS_BYTES: usize = 16 * 1024 * 1024;
+
+pub const ADVICE: &str = "save them with `kubectl get nodes -o json`";
+
+type Visit<'a> = &'a mut dyn FnMut(Value) -> Result<(), String>;
+
+/// Visits each object, with lists taken apart.
+pub fn read_all(paths: &[PathBuf], mut visit: impl FnMut(Value) -> Result<(), String>) -> crate::error::Result<()> {
+    for path in paths {
+        let name = if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy() };
+        let read =
+            read_file(path).map_err(|error| error.to_string()).and_then(|bytes| parse(&decode(bytes), &mut visit));
+        read.map_err(|problem| Error::Input(format!("{name}: {}", excerpt(&problem, 400))))?;
+    }
+    Ok(())
+}
+
+fn read_file(path: &Path) -> std::io::Result<Vec<u8>> {
+    let too_large = || std::io::Error::other(format!("it is over the limit of {} MiB", MAX_BYTES >> 20));
+    let reader: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(std::io::stdin())
+    } else if path.metadata()?.len() > MAX_BYTES {
+        return Err(too_large());
+    } else {
+        Box::new(File::open(path)?)
+    };
+    let mut bytes = Vec::new();
+    reader.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_BYTES { Err(too_large()) } else { Ok(bytes) }
+}
+
+pub fn parse(text: &str, visit: Visit<'_>) -> Result<(), String> {
+    let start = text.trim_start();
+    if start.starts_with("NAME ") || start.starts_with("NAME\t") {
+        return Err(format!("this is kubectl's table, which leaves out what matters; {ADVICE}"));
+    } else if let Some(offset) = text.find('\0') {
+        return Err(format!(
+            "it has a NUL on line {}, so it is not text, or is UTF-16 with no byte order mark",
+            text[..offset].lines().count().max(1)
+        ));
+    } else if !start.starts_with(['{', '[']) {
+        return yaml(text)?.into_iter().try_for_each(|document| unpack(document, &Value::Null, visit));
+    }
+    match json(text) {
+        Ok(values) => values.into_iter().try_for_each(|value| unpack_json(value, visit)),
+        Err(error) if error.is_eof() => {
+            Err(format!("it was cut short at line {}, column {}", error.line(), error.column()))
+        }
+        // It may be YAML in flow style, or JSON documents with --- between them.
+        Err(error) => match yaml(text) {
+            Ok(documents) => documents.into_iter().try_for_each(|document| unpack(document, &Value::Null, visit)),
+            Err(_) => Err(format!("it is not valid JSON: {error}")),
+        },
+    }
+}
+
+/// Checks the syntax of all of it, and builds nothing yet.
+fn json(text: &str) -> Result<Vec<&RawValue>, serde_json::Error> {
+    serde_json::Deserializer::from_str(text).into_iter().collect()
+}
+
+/// A list's items are built one at a time, so that a dump never takes much more memory than its text.
+fn unpack_json(raw: &RawValue, visit: Visit<'_>) -> Result<(), String> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct List<'a> {
+        #[serde(default)]
+        api_version: Value,
+        kind: String,
+        #[serde(borrow)]
+        items: Vec<&'a RawValue>,
+    }
+    let too_deep = || format!("it is nested deeper than the limit of {MAX_DEPTH}");
+    let build = |raw: &RawValue| match serde_json::from_str(raw.get()) {
+        Ok(value) if depth(&value) <= MAX_DEPTH => Ok(value),
+        Err(error) if !error.to_string().contains("recursion") => Err(format!("it is not valid JSON: {error}")),
+        _ => Err(too_deep()),
+    };
+    let (list, items) = match serde_json::from_str::<List<'_>>(raw.get()) {
+        _ if raw.get().starts_with('[') => {
+            (Value::Null, serde_json::from_str(raw.get()).map_err(|error| error.to_string())?)
+        }
+        Ok(List { api_version, kind, items }) if kind.ends_with("List") => {
+            (serde_json::json!({"apiVersion": api_version, "kind": kind}), items)
+        }
+        _ => (Value::Null, vec![raw]),
+    };
+    items.into_iter().try_for_each(|item| unpack(build(item)?, &list, visit))
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+/// Plain scalars are read as Kubernetes reads them, by YAML 1.1: `on` is true, and `0644` is octal.
+fn yaml(text: &str) -> Result<Vec<Value>, String> {
+    let room = 2 * text.len() + MAX_ALIAS_EVENTS;
+    let budget = serde_saphyr::budget! {
+        max_events: room, max_nodes: room, max_documents: room, max_aliases: room, max_anchors: room, max_merge_keys: room,
+        max_total_scalar_bytes: text.len() + MAX_ALIAS_BYTES, max_depth: MAX_DEPTH, enforce_alias_anchor_ratio: false,
+    };
+    let alias_limits = serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIAS_EVENTS };
+    let options = serde_saphyr::options! { budget: budget, alias_limits: alias_limits, legacy_octal_numbers: true, with_snippet: false };
+    let documents: Vec<Value> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
+        let message = error.to_string();
+        let limits =
+            format!("it is past a limit ({MAX_DEPTH} levels; {MAX_ALIAS_EVENTS} values and 16 MiB from aliases)");
+        let is_limit = ["budget", "limit"].iter().any(|word| message.contains(word));
+        format!("{}: {message}", if is_limit { &limits } else { "it is not valid YAML" })
+    })?;
+    if documents.iter().all(Value::is_null) { Err(format!("it is empty; {ADVICE}")) } else { Ok(documents) }
+}
+
+/// `list` is what the value is an item of, if anything.
+fn unpack(mut value: Value, list: &Value, visit: Visit<'_>) -> Result<(), String> {
+    let kind = value["kind"].as_str().unwrap_or_default();
+    match &value {
+        Value::Null => Ok(()),
+        Value::Array(_) => each_item(value, &Value::Null, visit),
+        Value::Object(fields) if fields.contains_key("items") && kind.ends_with("List") => {
+            each_item(value["items"].take(), &value, visit)
+        }
+        // kubectl writes a list's kind after its items.
+        Value::Object(fields) if fields.contains_key("items") && "List".starts_with(kind) => {
+            Err(format!("it was cut short: its list has items and no kind; {ADVICE}"))
+        }
+        Value::Object(fields) => {
+            let item_kind =
+                list["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).filter(|kind| !kind.is_empty());
+            if let Some(kind) = item_kind.filter(|_| !fields.contains_key("kind")) {
+                (value["apiVersion"], value["kind"]) = (list["apiVersion"].clone(), kind.into());
+            }
+            visit(value)
+        }
+        other => Err(format!("it holds {}, which is no Kubernetes object; {ADVICE}", excerpt(&other.to_string(), 40))),
+    }
+}
+
+fn each_item(items: Value, list: &Value, visit: Visit<'_>) -> Result<(), String> {
+    match items {
+        Value::Array(items) => items.into_iter().try_for_each(|item| unpack(item, list, visit)),
+        Value::Null => Ok(()),
+        _ => Err("its items are no list".to_owned()),
+    }
+}

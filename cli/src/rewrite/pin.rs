@@ -1,0 +1,69 @@
+//! `pin NODE...`: by the Node's name, which is unique and which no other node can take.
+
+use nodevouch::internal::syntax::is_dns_subdomain;
+use serde_json::{Value, json};
+
+use super::{each_workload, list, mapping, title};
+use crate::error::{Error, Result};
+use crate::flags::Flags;
+use crate::input::items;
+use crate::output::{manifests, note};
+use crate::queries::{HOSTNAME_LABEL, find};
+
+const REQUIRED: [&str; 3] = ["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
+
+pub fn run(flags: &Flags, names: &[String]) -> Result<bool> {
+    let mut objects = super::read(flags)?;
+    // As `kubectl get nodes -o name` prints them.
+    let names: Vec<_> = names.iter().map(|name| name.strip_prefix("node/").unwrap_or(name)).collect();
+    match super::cluster(flags).and_then(|source| source.nodes_and_reports("")) {
+        Ok((nodes, reports)) => names.iter().try_for_each(|name| find(&nodes, &reports, name).map(drop))?,
+        Err(error) => note(format!("could not check that these are the names of Nodes: {error}")),
+    }
+    if let Some(name) = names.iter().find(|name| !is_dns_subdomain(name)) {
+        return Err(Error::Input(format!("NoSuchNode: no Node can be named \"{name}\"")));
+    }
+    each_workload(&mut objects, |object, path| {
+        let title = title(object);
+        let spec = mapping(object, path)?;
+        if spec.shift_remove("nodeName").is_some() {
+            note(format!("{title}: its nodeName, an earlier pin, has been removed"));
+        }
+        if ["nodeSelector", "affinity"].iter().filter_map(|key| spec.get(*key)).any(selects_hostname) {
+            note(format!("{title} still selects on {HOSTNAME_LABEL} too, and both must hold"));
+        }
+        let terms = list(mapping(object, &[path, &REQUIRED].concat())?, "nodeSelectorTerms")?;
+        *terms = pinned(std::mem::take(terms), &names)?;
+        Ok(())
+    })?;
+    manifests(flags, &objects);
+    Ok(true)
+}
+
+fn selects_hostname(selector: &Value) -> bool {
+    let terms = items(&selector[REQUIRED[1]][REQUIRED[2]]["nodeSelectorTerms"]);
+    selector[HOSTNAME_LABEL].is_string()
+        || terms.iter().flat_map(|term| items(&term["matchExpressions"])).any(|one| one["key"] == HOSTNAME_LABEL)
+}
+
+/// Terms are alternatives, and the field takes one value, so each term is repeated for each node.
+fn pinned(mut terms: Vec<Value>, names: &[&str]) -> std::result::Result<Vec<Value>, String> {
+    // An empty term matches no node. With a pin in it, it would get round what the others require.
+    terms.retain(|term| {
+        !term.is_object() || !items(&term["matchExpressions"]).is_empty() || !items(&term["matchFields"]).is_empty()
+    });
+    if terms.is_empty() {
+        terms.push(json!({}));
+    }
+    let mut all = Vec::new();
+    for (term, name) in terms.iter().flat_map(|term| names.iter().map(move |name| (term, name))) {
+        let mut term = term.clone();
+        let fields = list(mapping(&mut term, &[])?, "matchFields")?;
+        fields.retain(|field| field["key"] != "metadata.name" || field["operator"] != "In");
+        fields.push(json!({"key": "metadata.name", "operator": "In", "values": [name]}));
+        if !all.contains(&term) {
+            all.push(term);
+        }
+    }
+    Ok(all)
+}

@@ -1,0 +1,191 @@
+//! `rules import`: rules that take Node Feature Discovery's labels over. None is printed that would change one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodevouch::internal::NodeExt;
+use nodevouch::internal::allow_lists::{CPU_FLAGS, KERNEL_CONFIGS, KERNEL_MODULES, allows};
+use nodevouch::internal::rules::{
+    DeletionPolicy, MAX_RULES, Operand, OwnedKeys, RefusalCode, Rule, RuleObject, RuleSet, RuleSpec, Subject,
+};
+use serde_json::{Value, json};
+
+use super::nfd_labels::{self, PREFIX};
+use super::nfd_rules;
+use crate::error::{Error, Result};
+use crate::flags::Flags;
+use crate::input::{RULES, Source, items, kind, text};
+use crate::output::{manifests, note, some_of};
+
+/// Rules, and what they stand for.
+struct Candidate {
+    origin: String,
+    name: String,
+    specs: std::result::Result<Vec<RuleSpec>, String>,
+    keys: Vec<String>,
+}
+
+pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
+    let (nodes, reports) = source.nodes_and_reports("")?;
+    let subjects = super::subjects(&nodes, &reports);
+    let unchecked: Vec<_> =
+        subjects.iter().filter(|subject| subject.report.is_none()).map(|subject| subject.node.name()).collect();
+    if !unchecked.is_empty() {
+        note(format!(
+            "with no report from {}, the rules could not be checked there; run this again once every agent has reported",
+            some_of(&unchecked, 5)
+        ));
+    }
+    let reported: BTreeSet<_> =
+        subjects.iter().filter_map(|subject| subject.report).flat_map(|report| report.facts.keys()).collect();
+    let mut values = BTreeMap::<_, BTreeSet<_>>::new();
+    for (key, value) in nodes.iter().flat_map(|node| node.labels().iter()).filter(|(key, _)| key.starts_with(PREFIX)) {
+        values.entry(key).or_default().insert(value);
+    }
+    let mut candidates = from_feature_rules(source);
+    values.retain(|key, _| !candidates.iter().any(|candidate| candidate.keys.iter().any(|named| named == key)));
+    candidates.extend(values.iter().map(|(key, values)| Candidate {
+        origin: (*key).to_owned(),
+        name: key[PREFIX.len()..].to_owned(),
+        specs: nfd_labels::rules(key, values, &reported).ok_or_else(|| "no fact of ours gives it".to_owned()),
+        keys: vec![(*key).to_owned()],
+    }));
+
+    let mut taken = BTreeSet::new();
+    let mut built: Vec<_> = candidates.iter().map(|candidate| objects(candidate, &reported, &mut taken)).collect();
+    check_against_nodes(&candidates, &mut built, &subjects);
+    for (candidate, why) in
+        candidates.iter().zip(&built).filter_map(|(candidate, built)| Some((candidate, built.as_ref().err()?)))
+    {
+        note(format!("not covered: {}: {why}", candidate.origin));
+    }
+    let printed: Vec<_> = built.into_iter().flatten().flatten().collect();
+    if candidates.is_empty() {
+        note(format!("no Node has a label under {PREFIX}, and there is no NodeFeatureRule"));
+    } else if printed.len() > MAX_RULES {
+        note(format!(
+            "these {} rules are over the limit of {MAX_RULES}; apply only those whose labels are in use",
+            printed.len()
+        ));
+    }
+    manifests(flags, &printed);
+    Ok(!printed.is_empty())
+}
+
+fn from_feature_rules(source: &Source) -> Vec<Candidate> {
+    let objects =
+        match source.list::<Value>(kind("nfd.k8s-sigs.io/v1alpha1", "NodeFeatureRule", "nodefeaturerules"), "", "") {
+            Err(Error::Missing(_)) => Vec::new(),
+            objects => objects
+                .inspect_err(|error| note(format!("not covered: any NodeFeatureRule: {error}")))
+                .unwrap_or_default(),
+        };
+    let mut candidates = Vec::new();
+    for (object, rule) in objects.iter().flat_map(|object| {
+        items(&object["spec"]["rules"]).iter().map(move |rule| (text(&object["metadata"]["name"]), rule))
+    }) {
+        let keys: Vec<_> =
+            rule["labels"].as_object().into_iter().flatten().map(|(key, _)| nfd_rules::label_key(key)).collect();
+        let origin = format!("NodeFeatureRule {object}, rule \"{}\"", text(&rule["name"]));
+        nfd_rules::UNSUPPORTED
+            .iter()
+            .filter(|part| !rule[**part].is_null())
+            .for_each(|part| note(format!("not covered: {origin}: its {part}")));
+        if !keys.is_empty() {
+            let (name, specs) =
+                (format!("{object}-{}", text(&rule["name"])), nfd_rules::convert(rule).map(|spec| vec![spec]));
+            candidates.push(Candidate { origin: format!("{origin} ({})", keys.join(", ")), name, specs, keys });
+        }
+    }
+    candidates
+}
+
+type Built = std::result::Result<Vec<Value>, String>;
+
+fn objects(candidate: &Candidate, reported: &BTreeSet<&str>, taken: &mut BTreeSet<String>) -> Built {
+    // A name has at most 253 characters, with room here for a number.
+    let stem: String = format!("nfd-{}", candidate.name).chars().take(240).collect();
+    let base = stem
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty())
+        .collect::<Vec<_>>()
+        .join("-")
+        .to_lowercase();
+    let object = |spec: &RuleSpec| {
+        // Orphan, so that going back to NFD is deleting these rules.
+        let mut spec = RuleSpec { adopt: true, deletion_policy: DeletionPolicy::Orphan, ..spec.clone() };
+        // NFD believes nodes too, so such a key is no weaker than it was.
+        spec.trust_node_claims =
+            Rule::compile(&json!(spec)).is_err_and(|refusal| refusal.code == RefusalCode::NeedsTrustNodeClaims);
+        Rule::compile(&json!(spec))
+            .map_err(|refusal| refusal.to_string())?
+            .operands()
+            .try_for_each(|operand| check_allowed(operand, reported))?;
+        let mut names = [base.clone()].into_iter().chain((2..).map(|number| format!("{base}-{number}")));
+        let name = names.find(|name| taken.insert(name.clone()));
+        Ok(json!({"apiVersion": RULES.api_version, "kind": RULES.kind, "metadata": {"name": name}, "spec": spec}))
+    };
+    candidate.specs.as_ref()?.iter().map(object).collect()
+}
+
+/// A fact that is off the agent's allow-list reads as absent, which would take the label off every node.
+fn check_allowed(operand: &Operand, reported: &BTreeSet<&str>) -> std::result::Result<(), String> {
+    let Operand::Fact(fact) = operand else { return Ok(()) };
+    let lists = [
+        ("cpu.flag.", CPU_FLAGS, "--cpu-flags"),
+        ("kernel.module.", KERNEL_MODULES, "--kernel-modules"),
+        ("kernel.config.", KERNEL_CONFIGS, "--kernel-configs"),
+    ];
+    match lists.iter().find_map(|(prefix, list, flag)| Some((fact.strip_prefix(prefix)?, list, flag))) {
+        Some((name, list, flag))
+            if !reported.contains(&**fact) && !allows(&list.split(',').collect::<Vec<_>>(), name) =>
+        {
+            Err(format!("no node reports {fact}; add {name} to the agent's {flag}, and run this again"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Tries the rules on the real nodes. Dropping one can spoil another that shares its key, so it goes on until none is dropped.
+fn check_against_nodes(candidates: &[Candidate], built: &mut [Built], subjects: &[Subject<'_>]) {
+    loop {
+        let objects: Vec<RuleObject> =
+            built.iter().flatten().flatten().filter_map(|object| serde_json::from_value(object.clone()).ok()).collect();
+        let set = RuleSet::build(&objects, &OwnedKeys::new(), "", |_| false);
+        let (mut differs, mut gains) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
+        for (node, key) in
+            subjects.iter().flat_map(|subject| set.decide(subject).changes.into_keys().map(|key| (subject.node, key)))
+        {
+            if node.label(&key).is_some() {
+                differs.entry(key).or_default().push(node.name())
+            } else {
+                _ = gains.insert(node.name())
+            }
+        }
+        let lost: BTreeSet<_> = candidates
+            .iter()
+            .zip(&*built)
+            .filter(|(_, built)| built.is_err())
+            .flat_map(|(candidate, _)| &candidate.keys)
+            .collect();
+        let mut dropped = false;
+        for (candidate, built) in candidates.iter().zip(&mut *built).filter(|(_, built)| built.is_ok()) {
+            let changes = |key: &String| {
+                Some(format!("our facts would change or remove {key} on {}", some_of(differs.get(key)?, 5)))
+            };
+            let shares =
+                |key: &String| lost.contains(key).then(|| format!("a rule that is not covered writes {key} too"));
+            if let Some(why) = candidate.keys.iter().find_map(|key| changes(key).or_else(|| shares(key))) {
+                (*built, dropped) = (Err(why), true);
+            }
+        }
+        if !dropped {
+            if !gains.is_empty() {
+                note(format!(
+                    "these rules would also add labels that NFD has not, on {}",
+                    some_of(&Vec::from_iter(gains), 5)
+                ));
+            }
+            return;
+        }
+    }
+}
