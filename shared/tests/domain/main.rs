@@ -6,3 +6,4 @@ mod classification;
 mod labels;
 mod nodes;
 mod reports;
+mod rules;

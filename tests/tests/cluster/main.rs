@@ -5,14 +5,21 @@
 mod agent;
 mod api;
 mod certificates;
+mod chart;
+mod coredns;
 mod credentials;
 mod labels;
+mod nfd;
 mod overload;
+mod placement;
+mod plugin;
 mod prune;
 mod replicas;
 mod reports;
 mod rules;
 mod startup;
+mod stored;
+mod surface;
 mod switches;
 
 const HOSTNAME: &str = "facts.nodevouch.io/hostname";

@@ -75,7 +75,7 @@ fn a_second_installation_writes_nothing_and_says_why() {
 
     cluster.prune(&[]).ok();
     second.until_ready();
-    cluster.until_label("a", VERIFIED, "false");
+    cluster.until_label("a", SCHEDULABLE, "true");
 }
 
 /// `time() - max by (node) (nodevouch_last_report_timestamp_seconds) > AGE`, as the manual gives it.

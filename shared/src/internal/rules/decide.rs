@@ -41,8 +41,10 @@ impl Rule {
         combine(false, [all(&self.all)].into_iter().chain(any))
     }
 
+    /// A value that is unknown holds up only its own key. Were it to hold up the others, a node could switch a
+    /// protected key on by reporting a fact that an open one reads. So the rule is unknown only if every value is.
     fn unknown_in_values(&self, subject: &Subject<'_>) -> Option<&Operand> {
-        self.labels.values().flat_map(|value| value.operands()).find(|operand| operand.read(subject) == Fact::Unknown)
+        self.labels.values().map(|value| value.unknown_operand(subject)).reduce(Option::and).flatten()
     }
 
     pub fn outcome(&self, subject: &Subject<'_>) -> Outcome {
@@ -101,7 +103,11 @@ impl RuleSet {
                 Err(_) => None,
             };
             let value = || template?.render(subject);
-            match (decision.outcomes[name.as_str()], &winner) {
+            let outcome = match decision.outcomes[name.as_str()] {
+                Outcome::Match if template.and_then(|value| value.unknown_operand(subject)).is_some() => Outcome::Unknown,
+                outcome => outcome,
+            };
+            match (outcome, &winner) {
                 (Outcome::Match, None) => winner = value().map(|value| (name.as_str(), value)),
                 (Outcome::Match, Some((first, won))) if value().is_some_and(|value| value != *won) => {
                     decision.conflicts.push((name, key, first));

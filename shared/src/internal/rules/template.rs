@@ -38,6 +38,10 @@ impl Template {
         self.parts.iter().map(|(_, operand)| operand)
     }
 
+    pub fn unknown_operand(&self, subject: &Subject<'_>) -> Option<&Operand> {
+        self.operands().find(|operand| operand.read(subject) == Fact::Unknown)
+    }
+
     /// None if something that it reads has no value.
     pub fn render(&self, subject: &Subject<'_>) -> Option<LabelValue> {
         let mut text = String::new();

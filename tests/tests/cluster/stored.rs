@@ -1,0 +1,38 @@
+//! What each release stored must open, whole, in every later one. A release adds a file to `fixtures/released`, and
+//! none is ever edited.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use nodevouch::internal::labels::VERIFIED;
+use nodevouch_harness::certificates::Ca;
+use nodevouch_harness::nodes::{REPORTS, with_labels};
+use nodevouch_harness::{Cluster, repository};
+use serde_json::json;
+
+#[test]
+fn what_the_first_release_stored_is_read_and_none_of_it_is_rewritten() {
+    let cluster = Cluster::start();
+    let keys = ["example.com/held", "example.com/orphan", "example.com/deleted", "example.com/dormant"];
+    let node = cluster.add_node("a", with_labels(keys.iter().map(|key| (*key, json!("x"))).collect()));
+    let crd = cluster.admin.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodelabelrules.nodevouch.io").ok();
+    let ca = Ca::default();
+    let fills = [
+        ("NODE_UID", node["metadata"]["uid"].as_str().unwrap().to_owned()),
+        ("CRD_UID", crd["metadata"]["uid"].as_str().unwrap().to_owned()),
+        ("CA_CERTIFICATE", BASE64_STANDARD.encode(ca.pem())),
+        ("CA_KEY", BASE64_STANDARD.encode(ca.key_pem())),
+    ];
+    let stored = std::fs::read_to_string(repository("tests/fixtures/released/stored-1.yaml")).unwrap();
+    cluster.apply_yaml(&fills.iter().fold(stored, |text, (name, value)| text.replace(name, value)));
+    let (report, writes) = (cluster.admin.get(&format!("{REPORTS}/a")).ok(), cluster.writes("secrets"));
+
+    let controller = cluster.controller(&[]);
+    cluster.until_label("a", "example.com/deleted", "-");
+    assert_eq!([VERIFIED, crate::HOSTNAME, "example.com/kernel"].map(|key| cluster.label("a", key)), ["true", "A.example.com", "6.1.0-a"]);
+    assert_eq!(keys.map(|key| cluster.label("a", key)), ["x", "x", "-", "x"]);
+    nodevouch_harness::until_equal(|| controller.metric("rule_braked", &["held"]), 1.0);
+
+    let said = json!({"hostname": report["spec"]["hostname"], "facts": report["spec"]["facts"], "unknown": report["spec"]["unknown"]});
+    cluster.report(&controller, &cluster.agent_token("a"), said).ok();
+    assert_eq!((cluster.admin.get(&format!("{REPORTS}/a")).ok(), cluster.bundle(), cluster.writes("secrets")), (report, ca.pem(), writes));
+}

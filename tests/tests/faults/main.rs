@@ -1,0 +1,63 @@
+//! Breaks things on purpose, with two replicas, real agents, rules in force, and a watch on every label.
+//!
+//! Nothing about the nodes ever changes, so after each fault no label may have changed either, no namesake may be
+//! verified, and the system must work again within a stated time. The short version runs each fault once.
+
+#![allow(clippy::unwrap_used)]
+
+mod faults;
+mod world;
+
+use std::time::Instant;
+
+use self::faults::Fault;
+use self::world::World;
+
+/// The long version repeats each group in other orders, with more nodes and longer outages.
+fn run(group: &[(&str, Fault)]) {
+    let long: Option<u64> = std::env::var("NODEVOUCH_TEST_LONG_FAULTS").ok().map(|seed| seed.parse().unwrap());
+    let mut world = World::start(long.unwrap_or(1), long.is_some());
+    let mut group = group.to_vec();
+    for _ in 0..if long.is_some() { 3 } else { 1 } {
+        world.random.shuffle(&mut group);
+        for (name, fault) in &group {
+            println!("{name}");
+            fault(&mut world);
+            let healed = Instant::now();
+            world.check(name);
+            println!("{name}: worked again after {:.1?}", healed.elapsed());
+        }
+    }
+}
+
+#[test]
+fn replicas_that_die_or_pause_lose_no_label() {
+    run(&[("kill -9", faults::kill), ("a paused leader", faults::pause), ("both replicas away", faults::away)]);
+}
+
+#[test]
+fn an_api_server_that_fails_loses_no_label() {
+    run(&[
+        ("the API server restarted", faults::restart_api_server),
+        ("etcd away", faults::etcd_away),
+        ("expired watches", faults::expired_watches),
+        ("lists that fail half way", faults::broken_lists),
+        ("permissions taken away", faults::no_permissions),
+    ]);
+}
+
+#[test]
+fn a_network_that_fails_loses_no_label() {
+    run(&[("silent watches", faults::silence), ("slow answers, 429 and 500", faults::flaky), ("a webhook that refuses one Node", faults::webhook)]);
+}
+
+#[test]
+fn objects_that_are_deleted_lose_no_label() {
+    run(&[
+        ("all reports deleted", faults::delete_reports),
+        ("the CRD of reports deleted", faults::delete_report_crd),
+        ("the CRD of rules deleted", faults::delete_rule_crd),
+        ("the CA Secret deleted", faults::delete_ca),
+        ("Nodes made again", faults::namesakes),
+    ]);
+}

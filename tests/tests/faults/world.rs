@@ -1,0 +1,101 @@
+//! The system under test, and what must hold of it.
+
+use std::collections::BTreeSet;
+
+use nodevouch::internal::labels::VERIFIED;
+use nodevouch_harness::nodes::{REPORTS, kubeadm_marks, rule};
+use nodevouch_harness::process::Process;
+use nodevouch_harness::proxy::Proxy;
+use nodevouch_harness::recorder::Recorder;
+use nodevouch_harness::{Cluster, Controller, NAMESPACE, in_parallel, until, until_equal};
+use serde_json::json;
+
+/// Each node that has an agent. Lists come in pages of 200, so there are more nodes than that beside them.
+pub const AGENTS: usize = 6;
+const OTHERS: usize = 230;
+/// How many labels the rules and the facts give a verified worker.
+const EARNED: &str = "node-role.kubernetes.io/worker,example.com/os=debian,facts.nodevouch.io/hostname,facts.nodevouch.io/os.id";
+
+pub struct World {
+    pub agents: Vec<Process>,
+    pub replicas: [Controller; 2],
+    pub proxy: Proxy,
+    recorder: Recorder,
+    /// The UIDs of Nodes whose labels a fault has rightly changed: namesakes, which start from nothing.
+    pub settling: BTreeSet<String>,
+    checked: usize,
+    pub random: fastrand::Rng,
+    pub long: bool,
+    pub cluster: Cluster,
+}
+
+/// Names that sort after the others, so that they are on a list's last page.
+pub fn name(index: usize) -> String {
+    format!("worker-{index}")
+}
+
+impl World {
+    pub fn start(seed: u64, long: bool) -> Self {
+        let cluster = Cluster::start();
+        let others = if long { 3 * OTHERS } else { OTHERS };
+        in_parallel(others, |n| cluster.add_node(&format!("other-{n}"), if n < 3 { kubeadm_marks() } else { json!({}) }));
+        cluster.folder.write("host/etc/os-release", "ID=debian");
+        let proxy = Proxy::start(&cluster);
+        // With no brake, so that a wrong removal shows.
+        let replicas = [(); 2].map(|()| cluster.start_controller(&proxy.url, NAMESPACE, &["--brake=false"]).ready());
+        let mut world = Self {
+            recorder: Recorder::start(&cluster),
+            agents: Vec::new(),
+            settling: BTreeSet::new(),
+            checked: 0,
+            random: fastrand::Rng::with_seed(seed),
+            replicas,
+            proxy,
+            long,
+            cluster,
+        };
+        world.apply_rules();
+        (0..AGENTS).for_each(|index| world.start_agent(index, &world.cluster.join(&name(index))));
+        until_equal(|| [EARNED, "example.com/every"].map(|selector| world.cluster.count(selector)), [AGENTS, AGENTS + others]);
+        world.checked = world.recorder.changes().len();
+        world
+    }
+
+    pub fn apply_rules(&self) {
+        self.cluster.apply_file("examples/rules/worker.yaml");
+        self.cluster.admin.apply(&rule("os", json!({"labels": {"example.com/os": "${fact:os.id}"}}))).ok();
+        self.cluster.admin.apply(&rule("every", json!({"labels": {"example.com/every": ""}}))).ok();
+    }
+
+    pub fn start_agent(&mut self, index: usize, token: &str) {
+        let mut agent = self.cluster.agent(&self.replicas[index % 2], token);
+        agent.args(["--interval=2s", "--hostname", &name(index), "--host-root"]).arg(self.cluster.folder.path("host"));
+        self.agents.push(self.cluster.start_agent(&format!("{}", self.agents.len()), &mut agent));
+    }
+
+    /// Each wait here gives up after two minutes, which is the time within which all must converge.
+    pub fn check(&mut self, fault: &str) {
+        self.replicas.iter_mut().for_each(Controller::until_ready);
+        let accepted = |replica: &Controller| replica.metric("reports_total", &["accepted"]);
+        for (replica, before) in self.replicas.iter().zip(self.replicas.each_ref().map(accepted)) {
+            until("reports are accepted again", || accepted(replica) > before);
+        }
+        until_equal(|| (self.cluster.admin.items(REPORTS).len(), self.cluster.count(&format!("{VERIFIED}=true,{EARNED}"))), (AGENTS, AGENTS));
+        // A new rule reaches the last Node only once the leader has planned every one before it.
+        self.cluster.flush(&name(AGENTS - 1));
+        let key = format!("example.com/round-{}", self.random.u32(..));
+        self.cluster.apply_rule("round", json!({"match": [{"field": "name", "operator": "In", "values": [name(AGENTS - 1)]}], "labels": {&key: ""}}));
+        self.cluster.until_label(&name(AGENTS - 1), &key, "");
+
+        let changes = self.recorder.changes();
+        let is_test_own = |key: &str| key == "nodevouch.io/probe" || key.starts_with("example.com/round-");
+        let wrong: Vec<_> = changes[self.checked..].iter().filter(|change| !is_test_own(&change.key) && !self.settling.contains(&change.uid)).collect();
+        assert!(wrong.is_empty(), "{} labels changed after {fault}, such as {:#?}", wrong.len(), &wrong[..wrong.len().min(3)]);
+        self.checked = changes.len();
+        self.settling.clear();
+    }
+
+    pub fn ever_became_verified(&self, uid: &str) -> bool {
+        self.recorder.changes().iter().any(|change| change.uid == uid && change.key == VERIFIED && change.to.as_deref() == Some("true"))
+    }
+}

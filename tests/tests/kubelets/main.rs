@@ -1,0 +1,93 @@
+//! The chart and the image, with the real Helm, on real kubelets. It needs root.
+
+#![allow(clippy::unwrap_used)]
+
+mod machine;
+
+use nodevouch::internal::labels::{CONTROL_PLANE, SCHEDULABLE, VERIFIED};
+use nodevouch_harness::nodes::{NODES, REPORTS, name_of};
+use nodevouch_harness::recorder::Recorder;
+use nodevouch_harness::{Client, Cluster, NAMESPACE, image, repository, until, until_equal};
+use serde_json::{Value, json};
+
+const PODS: &str = "/api/v1/namespaces/nodevouch/pods";
+
+#[test]
+fn the_chart_installs_upgrades_and_leaves_cleanly() {
+    let Some(archive) = machine::enter("the_chart_installs_upgrades_and_leaves_cleanly") else { return };
+    let mut cluster = machine::start(&archive, &[("cp", "cp"), ("worker", "Real-Host.example.com")]);
+    let untainted = || cluster.admin.items(NODES).iter().filter(|node| node["spec"]["taints"].is_null() && node["status"]["conditions"].to_string().contains("KubeletReady")).count();
+    until_equal(untainted, 2);
+    cluster.mark_control_plane("cp");
+    let state = |cluster: &Cluster| cluster.admin.items(NODES).iter().map(|node| json!([node["metadata"]["labels"], node["metadata"]["annotations"], node["spec"]])).collect::<Vec<_>>();
+    let before = state(&cluster);
+
+    install(&cluster);
+    node_ports_answer(&cluster);
+    machine::start_dns(&mut cluster);
+    a_name_is_looked_up_inside_the_image(&cluster);
+
+    cluster.apply_file("examples/rules/worker.yaml");
+    cluster.until_label("worker", "node-role.kubernetes.io/worker", "");
+    let (recorder, old_pods) = (Recorder::start(&cluster), pods(&cluster));
+    helm(&cluster, &["upgrade", "--set=logFormat=json"]);
+    until("every pod is a new one", || pods(&cluster).len() == 4 && pods(&cluster).iter().all(|pod| !old_pods.contains(pod)));
+    cluster.flush("worker");
+    cluster.run("helm", &["uninstall", "nodevouch", "--namespace", NAMESPACE, "--wait"], "").ok();
+    until_equal(|| pods(&cluster).len(), 0);
+    assert_eq!((recorder.lines(), cluster.admin.items(REPORTS).len()), (vec![], 2));
+
+    cluster.prune(&[]).ok();
+    assert_eq!(state(&cluster), before);
+}
+
+fn pods(cluster: &Cluster) -> Vec<String> {
+    cluster.admin.items(&format!("{PODS}?labelSelector=app.kubernetes.io/name")).iter().map(|pod| name_of(pod).to_owned()).collect()
+}
+
+fn helm(cluster: &Cluster, args: &[&str]) {
+    let chart = repository("deploy/chart");
+    let common = ["nodevouch", chart.to_str().unwrap(), "--namespace", NAMESPACE, "--set=image.pullPolicy=Never", "--wait", "--timeout=4m"];
+    let result = cluster.run("helm", &[args, &common].concat(), "");
+    let show = |args: &[&str]| cluster.run("kubectl", &[args, &["--namespace", NAMESPACE]].concat(), "").stdout;
+    assert!(result.status.success(), "{result:?}\n{}{}", show(&["get", "pods,events"]), show(&["logs", "-l", "app.kubernetes.io/name"]));
+}
+
+/// No cluster DNS runs yet.
+fn install(cluster: &Cluster) {
+    cluster.run("kubectl", &["apply", "-f", repository("deploy/manifests/namespace.yaml").to_str().unwrap()], "").ok();
+    helm(cluster, &["install"]);
+    until_equal(|| cluster.count(&format!("{VERIFIED}=true,facts.nodevouch.io/os.id")), 2);
+    assert_eq!(["cp", "worker"].map(|name| cluster.label(name, "facts.nodevouch.io/hostname")), ["cp", "Real-Host.example.com"]);
+    assert_eq!([cluster.label("cp", CONTROL_PLANE), cluster.label("cp", SCHEDULABLE)], ["true", "false"]);
+    let controllers = cluster.admin.items(&format!("{PODS}?labelSelector=app.kubernetes.io/component%3Dcontroller"));
+    assert_ne!(controllers[0]["spec"]["nodeName"], controllers[1]["spec"]["nodeName"]);
+    let facts = cluster.admin.get(&format!("{REPORTS}/worker")).ok()["spec"]["facts"].take();
+    assert!(["memory.bytes", "cpu.count", "system.cgroup"].iter().all(|name| facts[name].is_string()), "{facts}");
+}
+
+fn node_ports_answer(cluster: &Cluster) {
+    for policy in ["Cluster", "Local"] {
+        let spec = json!({"type": "NodePort", "externalTrafficPolicy": policy, "selector": {"app.kubernetes.io/component": "controller"}, "ports": [{"port": 8080}]});
+        let name = policy.to_lowercase();
+        cluster.admin.apply(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": name, "namespace": NAMESPACE}, "spec": spec})).ok();
+        let addresses = || cluster.plugin(&["endpoints", "--service", &name, "-n", NAMESPACE], "").stdout;
+        until("there is an address", || !addresses().is_empty());
+        for address in addresses().lines() {
+            assert!(address.starts_with("10.77.0.11:"), "{address} is not the worker's");
+            until_equal(|| Client::new(&format!("http://{address}"), "", None).get("/healthz").status, 200);
+        }
+    }
+}
+
+/// A statically linked glibc program can crash on that. This pod also tolerates the control plane, and keeps away by our label.
+fn a_name_is_looked_up_inside_the_image(cluster: &Cluster) {
+    let mut spec: Value = cluster.admin.get("/apis/apps/v1/namespaces/nodevouch/daemonsets/nodevouch-agent").ok()["spec"]["template"]["spec"].take();
+    nodevouch_harness::nodes::merge(&mut spec, json!({"enableServiceLinks": false, "restartPolicy": "OnFailure", "nodeSelector": {CONTROL_PLANE: "false"}}));
+    assert_eq!(spec["containers"][0]["image"], image::NAME);
+    spec["containers"][0]["args"].as_array_mut().unwrap().push(json!("--once"));
+    cluster.admin.post(PODS, &json!({"metadata": {"name": "by-name"}, "spec": spec})).ok();
+    let pod = || cluster.admin.get(&format!("{PODS}/by-name")).ok();
+    until_equal(|| pod()["status"]["phase"].take(), "Succeeded");
+    assert_eq!(pod()["spec"]["nodeName"], "worker");
+}
