@@ -1,28 +1,3 @@
-//! The agent: it tells the controller what its node is.
-//!
-//! ```text
-//! collect (a thread for each source) -> schedule (is it time?) -> send (HTTPS, with the node's credential)
-//! ```
-//!
-//! It opens no port, links no Kubernetes client, and talks to nothing but the controller.
-
-mod blocking;
-mod collect;
-mod credentials;
-mod flags;
-mod health;
-mod run;
-mod schedule;
-mod send;
-mod url;
-
-use nodevouch_support::flags::{fail, parse};
-
 fn main() {
-    let flags: flags::Flags = parse();
-    flags.logs.init();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    if let Err(error) = runtime.unwrap_or_else(|error| fail(error, 1)).block_on(run::run(flags)) {
-        fail(error, 1);
-    }
+    nodevouch_agent::main();
 }

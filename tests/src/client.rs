@@ -1,8 +1,11 @@
 //! JSON over HTTP, for the API server and the controller alike.
 
 use std::io::Read;
+use std::net::TcpStream;
+use std::sync::Arc;
 use std::time::Duration;
 
+use nodevouch_support::pem;
 use serde_json::Value;
 use ureq::http::{HeaderMap, Request};
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig};
@@ -43,7 +46,8 @@ impl Answer {
 
 impl Client {
     pub fn new(base: &str, ca: &str, identity: Option<&Identity>) -> Self {
-        let roots = nodevouch_support::pem::certificates(ca).unwrap_or_default();
+        pem::make_provider_the_default();
+        let roots = pem::certificates(ca).unwrap_or_default();
         let roots: Vec<_> = roots.iter().map(|der| Certificate::from_der(der).to_owned()).collect();
         let identity = identity.map(|Identity { certificate, key }| {
             ClientCert::new_with_certs(
@@ -128,6 +132,21 @@ impl Client {
         let path = format!("{}?fieldManager=test&force=true&fieldValidation=Strict", path_of(object));
         self.send("PATCH", &path, "application/apply-patch+yaml", &object.to_string())
     }
+}
+
+/// A connection to this port on loopback, whose reads give up after a while.
+pub fn tcp_stream(port: u16) -> TcpStream {
+    let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
+    stream.set_read_timeout(Some(crate::wait::PATIENCE / 3)).unwrap();
+    stream
+}
+
+/// For what no well-behaved HTTP client would send.
+pub fn tls_stream(port: u16, ca: &str) -> rustls::StreamOwned<rustls::ClientConnection, TcpStream> {
+    let tls = rustls::ClientConfig::builder_with_provider(pem::provider()).with_safe_default_protocol_versions();
+    let tls = tls.unwrap().with_root_certificates(pem::roots(ca).unwrap()).with_no_client_auth();
+    let connection = rustls::ClientConnection::new(Arc::new(tls), "127.0.0.1".try_into().unwrap()).unwrap();
+    rustls::StreamOwned::new(connection, tcp_stream(port))
 }
 
 pub fn path_of(object: &Value) -> String {

@@ -12,7 +12,8 @@ fn config(version: &str, node: &str) -> String {
     let api = if version == tools::KUBERNETES[0] { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" };
     let registration = json!({"name": node, "criSocket": "unix:///none"});
     let init = json!({"apiVersion": api, "kind": "InitConfiguration", "localAPIEndpoint": {"advertiseAddress": "192.0.2.1"}, "nodeRegistration": registration});
-    let cluster = json!({"apiVersion": api, "kind": "ClusterConfiguration", "kubernetesVersion": format!("v{version}")});
+    let cluster =
+        json!({"apiVersion": api, "kind": "ClusterConfiguration", "kubernetesVersion": format!("v{version}")});
     format!("---\n{init}\n---\n{cluster}\n")
 }
 
@@ -22,8 +23,12 @@ impl Cluster {
         self.folder.write("rootfs/etc/kubernetes/admin.conf", std::fs::read(&self.kubeconfig).unwrap());
         self.folder.write("rootfs/kubeadm.yaml", config(self.version, node));
         let mut unshare = Command::new("unshare");
-        unshare.args((!nix::unistd::geteuid().is_root()).then_some("--map-root-user")).arg(tools::kubernetes(self.version, "kubeadm"));
-        unshare.args(["init", "phase", "mark-control-plane", "--config=/kubeadm.yaml", "--rootfs"]).arg(self.folder.path("rootfs"));
+        unshare
+            .args((!nix::unistd::geteuid().is_root()).then_some("--map-root-user"))
+            .arg(tools::kubernetes(self.version, "kubeadm"));
+        unshare
+            .args(["init", "phase", "mark-control-plane", "--config=/kubeadm.yaml", "--rootfs"])
+            .arg(self.folder.path("rootfs"));
         output(&mut unshare, "").ok();
     }
 
@@ -31,6 +36,6 @@ impl Cluster {
     pub fn coredns_manifest(&self, version: &str) -> String {
         let mut kubeadm = Command::new(tools::kubernetes(version, "kubeadm"));
         kubeadm.args(["init", "phase", "addon", "coredns", "--print-manifest", "--kubeconfig", &self.kubeconfig]);
-        output(kubeadm.args(["--config", &self.folder.write("kubeadm.yaml", config(version, "a"))]), "").ok()
+        output(kubeadm.arg(format!("--kubernetes-version=v{version}")), "").ok()
     }
 }

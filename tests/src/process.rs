@@ -121,10 +121,10 @@ impl Process {
         crate::until(&format!("{text:?} is logged"), || self.log().contains(text));
     }
 
-    /// The most memory that it has had resident.
+    /// The most memory that it has had resident, or 0 once it has ended.
     pub fn peak_mib(&self) -> f64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("0");
         line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
     }
 

@@ -47,7 +47,8 @@ pub fn tool(program: &str) -> PathBuf {
         "coredns" => package("coredns=1.8.4", program),
         "promtool" => package("prometheus=2.34.0", program),
         "actionlint" => package("actionlint=1.7.12", program),
-        "shellcheck" => package("shellcheck", program),
+        "shellcheck" => package("shellcheck=0.11.0", program),
+        "cargo-deny" => package("cargo-deny=0.19.0", program),
         _ => kubernetes(KUBERNETES[0], program),
     }
 }

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod bench;
 mod demo;
 mod generate;
 mod test;
@@ -22,6 +23,8 @@ enum Task {
     },
     /// Run every test
     Test(test::Flags),
+    /// Measure the release build, and fail if it misses a target
+    Bench(bench::Flags),
     /// Build the image as an OCI archive, with no daemon
     Image,
     /// Write the files that are made from the code and the chart
@@ -30,7 +33,7 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Run rustfmt, clippy, shellcheck and actionlint
+    /// Run rustfmt, clippy, cargo-deny, shellcheck and actionlint
     Lint,
 }
 
@@ -38,6 +41,7 @@ fn main() -> ExitCode {
     let passed = match Task::parse() {
         Task::Demo { keep } => demo::run(keep),
         Task::Test(flags) => test::run(&flags),
+        Task::Bench(flags) => bench::run(&flags),
         Task::Image => {
             let path = image::build();
             let bytes = path.metadata().unwrap().len();

@@ -58,6 +58,13 @@ pub fn lint() -> bool {
     let checks = [
         passes(&mut tools::cargo(&["fmt", "--all", "--check"])),
         passes(&mut tools::cargo(&["clippy", "--locked", "--workspace", "--all-targets", "--", "--deny=warnings"])),
+        passes(&mut tools::cargo(&["fmt", "--manifest-path=fuzz/Cargo.toml", "--check"])),
+        passes(
+            tools::cargo(&["clippy", "--locked", "--manifest-path=fuzz/Cargo.toml", "--target-dir"])
+                .arg(tools::target_folder())
+                .args(["--", "--deny=warnings"]),
+        ),
+        passes(tool("cargo-deny").args(["--locked", "check", "licenses", "sources", "bans"])),
         passes(tool("shellcheck").args([".ci/run", "tests/whole-node.sh"])),
         passes(
             tool("actionlint")

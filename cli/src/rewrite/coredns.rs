@@ -112,6 +112,8 @@ fn mount(deployment: &mut Value, config_map: &str) -> std::result::Result<(), St
         return Err(format!("--hosts-configmap {config_map} is no name of a ConfigMap in its namespace"));
     }
     let put = |all: &mut Vec<Value>, ours: Value| match all.iter_mut().find(|entry| entry["name"] == VOLUME) {
+        // A live object has the API server's defaults as well.
+        Some(entry) if holds(entry, &ours) => {}
         Some(entry) => *entry = ours,
         None => all.push(ours),
     };
@@ -122,4 +124,8 @@ fn mount(deployment: &mut Value, config_map: &str) -> std::result::Result<(), St
     let container = mapping(&mut list(spec, "containers")?[index], &[])?;
     put(list(container, "volumeMounts")?, json!({"name": VOLUME, "mountPath": MOUNT, "readOnly": true}));
     Ok(())
+}
+
+fn holds(whole: &Value, part: &Value) -> bool {
+    part.as_object().map_or(whole == part, |fields| fields.iter().all(|(key, value)| holds(&whole[key], value)))
 }

@@ -13,7 +13,10 @@ fn yaml(value: &Value) -> String {
 #[test]
 fn every_way_of_saving_nodes_gives_the_same_verdicts() {
     let nodes = [node("cp", kubeadm_marks()), node("old", legacy_marks()), node("w", json!({"future": {"x": [null]}}))];
-    let bare: Vec<Value> = nodes.iter().map(|node| json!({"metadata": node["metadata"], "spec": node["spec"], "status": node["status"]})).collect();
+    let bare: Vec<Value> = nodes
+        .iter()
+        .map(|node| json!({"metadata": node["metadata"], "spec": node["spec"], "status": node["status"]}))
+        .collect();
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p"}, "status": {"conditions": 7}});
     let list = json!({"apiVersion": "v1", "items": nodes, "kind": "List"});
     let clean = plugin("nodes -o json", list.to_string()).ok();
@@ -25,8 +28,17 @@ fn every_way_of_saving_nodes_gives_the_same_verdicts() {
         yaml(&json!({"kind": "NodeList", "apiVersion": "v1", "items": bare})),
         json!(nodes).to_string(),
         stream(&bare),
-        stream(&[json!({"kind": "PodList", "items": [{"metadata": {"name": "p"}}]}), pod.clone(), list.clone(), list.clone()]),
-        format!("# Nodes\n---\n---\n{}...\n---\n# nothing\n---\n{}", nodes.each_ref().map(yaml).join("--- # next\n"), yaml(&pod)),
+        stream(&[
+            json!({"kind": "PodList", "items": [{"metadata": {"name": "p"}}]}),
+            pod.clone(),
+            list.clone(),
+            list.clone(),
+        ]),
+        format!(
+            "# Nodes\n---\n---\n{}...\n---\n# nothing\n---\n{}",
+            nodes.each_ref().map(yaml).join("--- # next\n"),
+            yaml(&pod)
+        ),
         nodes.each_ref().map(Value::to_string).join("\n---\n"),
     ];
     for form in forms {
@@ -61,7 +73,10 @@ fn what_is_no_whole_dump_is_refused_with_its_cause() {
         (format!("a: &a {}\nb: [{}]", "x".repeat(1 << 20), "*a,".repeat(10_000)), "limit"),
     ] {
         let output = plugin("nodes", &text);
-        assert!(output.answer() == (2, "") && output.stderr.lines().count() == 1 && output.stderr.contains(cause), "{cause}: {output:?}");
+        assert!(
+            output.answer() == (2, "") && output.stderr.lines().count() == 1 && output.stderr.contains(cause),
+            "{cause}: {output:?}"
+        );
     }
     let folder = Folder::default();
     std::fs::File::create(folder.path("huge")).unwrap().set_len(1 << 40).unwrap();
@@ -73,12 +88,17 @@ fn no_control_character_from_a_node_reaches_the_terminal() {
     let evil = "e\u{1b}[2J\u{9b}\r\u{202e}\u{7f}";
     let taints = json!([{"key": evil, "effect": "NoSchedule"}, {"key": "node-role.kubernetes.io/master", "value": evil, "effect": evil}]);
     let labels = json!({"kubernetes.io/hostname": evil, "topology.kubernetes.io/zone": evil});
-    let input = stream(&[evil, "b"].map(|name| node(name, json!({"metadata": {"labels": labels}, "spec": {"taints": taints}}))));
+    let input = stream(
+        &[evil, "b"].map(|name| node(name, json!({"metadata": {"labels": labels}, "spec": {"taints": taints}}))),
+    );
     for command in ["nodes", "control-plane", "explain b", "doctor", "topology", "is-control-plane nobody", "pin b"] {
         for format in ["", " -o wide", " -o name", " -o json", " -o yaml"] {
             let output = plugin(&format!("{command}{format}"), &input);
             let all = (output.stdout + &output.stderr).replace('\n', "");
-            assert!(!all.is_empty() && !all.contains(nodevouch::internal::text::is_active), "{command}{format}: {all:?}");
+            assert!(
+                !all.is_empty() && !all.contains(nodevouch::internal::text::is_active),
+                "{command}{format}: {all:?}"
+            );
         }
     }
 }
@@ -89,6 +109,11 @@ fn a_closed_pipe_is_no_error() {
     let file = folder.write("nodes", node("a", json!({})).to_string());
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let output = Command::new(env!("CARGO_BIN_EXE_kubectl-nodevouch")).args(["nodes", "-f", &file]).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    let output = Command::new(env!("CARGO_BIN_EXE_kubectl-nodevouch"))
+        .args(["nodes", "-f", &file])
+        .stdout(writer)
+        .stderr(Stdio::piped())
+        .output()
+        .unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
 }

@@ -8,18 +8,24 @@ const WORKLOADS: &str = include_str!("../../../tests/fixtures/workloads.yaml");
 #[test]
 fn every_workload_kind_is_rewritten_once_and_all_else_passes_through() {
     let as_read = objects(&plugin("coredns", WORKLOADS).ok());
-    for (line, added, count) in [("pin a b", "affinity", 9), ("spread", "topologySpreadConstraints", 8), ("spread --required --zones", "topologySpreadConstraints", 8)] {
+    for (line, added, count) in [
+        ("pin a b", "affinity", 9),
+        ("spread", "topologySpreadConstraints", 8),
+        ("spread --required --zones", "topologySpreadConstraints", 8),
+    ] {
         let once = plugin(line, WORKLOADS);
         assert!(once.stderr.contains("could not check"), "{once:?}");
         let once = once.ok();
         assert_eq!(plugin(line, &once).ok(), once);
         let mut rewritten = objects(&once);
         let specs = ["/spec/template/spec", "/spec/jobTemplate/spec/template/spec", "/template/spec", "/spec"];
-        let removed = |object: &mut Value| specs.iter().find_map(|path| object.pointer_mut(path)?.as_object_mut()?.remove(added));
+        let removed =
+            |object: &mut Value| specs.iter().find_map(|path| object.pointer_mut(path)?.as_object_mut()?.remove(added));
         assert_eq!(rewritten.iter_mut().filter_map(removed).count(), count, "{line}");
         assert_eq!(rewritten, as_read);
     }
-    let custom = json!({"apiVersion": "batch.example.com/v1", "kind": "Job", "spec": {"template": {"spec": {}}}, "items": [1]});
+    let custom =
+        json!({"apiVersion": "batch.example.com/v1", "kind": "Job", "spec": {"template": {"spec": {}}}, "items": [1]});
     assert_eq!(as_json("pin a", std::slice::from_ref(&custom)), custom);
 }
 
@@ -36,10 +42,13 @@ fn a_pin_goes_into_every_term_for_every_node_and_replaces_an_earlier_one() {
     let zone = |zone| json!([{"key": "zone", "operator": "In", "values": [zone]}]);
     let pod = |terms| json!({"apiVersion": "v1", "kind": "Pod", "spec": {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}}});
     let term = |in_zone, node| json!({"matchExpressions": zone(in_zone), "matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]});
-    let pinned = as_json("pin a b", &[pod(json!([{"matchExpressions": zone("x")}, {}, {"matchExpressions": zone("y")}]))]);
+    let pinned =
+        as_json("pin a b", &[pod(json!([{"matchExpressions": zone("x")}, {}, {"matchExpressions": zone("y")}]))]);
     assert_eq!(pinned, pod(json!([term("x", "a"), term("x", "b"), term("y", "a"), term("y", "b")])));
     assert_eq!(as_json("pin c", &[pinned]), pod(json!([term("x", "c"), term("y", "c")])));
-    for (line, input) in [("pin Not_A_Name", pod(json!([]))), ("pin a", pod(json!("x"))), ("pin a", json!({"kind": "Job"}))] {
+    for (line, input) in
+        [("pin Not_A_Name", pod(json!([]))), ("pin a", pod(json!("x"))), ("pin a", json!({"kind": "Job"}))]
+    {
         assert_eq!(plugin(line, input.to_string()).answer(), (2, ""), "{input}");
     }
 }
@@ -48,11 +57,16 @@ fn a_pin_goes_into_every_term_for_every_node_and_replaces_an_earlier_one() {
 fn spread_keeps_a_constraint_that_is_there() {
     let own = json!({"topologyKey": "kubernetes.io/hostname", "maxSkew": 3, "whenUnsatisfiable": "ScheduleAnyway"});
     let selector = json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]});
-    let deployment = [json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"selector": selector, "template": {"spec": {"topologySpreadConstraints": [own]}}}})];
+    let deployment = [
+        json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"selector": selector, "template": {"spec": {"topologySpreadConstraints": [own]}}}}),
+    ];
     assert_eq!(as_json("spread", &deployment), deployment[0]);
     let hard = json!({
         "maxSkew": 1, "topologyKey": "kubernetes.io/hostname", "whenUnsatisfiable": "DoNotSchedule", "labelSelector": selector,
         "nodeTaintsPolicy": "Honor", "matchLabelKeys": ["pod-template-hash"],
     });
-    assert_eq!(as_json("spread --required", &deployment)["spec"]["template"]["spec"]["topologySpreadConstraints"], json!([own, hard]));
+    assert_eq!(
+        as_json("spread --required", &deployment)["spec"]["template"]["spec"]["topologySpreadConstraints"],
+        json!([own, hard])
+    );
 }

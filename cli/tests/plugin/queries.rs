@@ -17,7 +17,11 @@ fn slice(service: &str, endpoints: Value) -> Value {
 
 #[test]
 fn roles_are_answered_by_exit_status_and_a_hostname_leads_to_its_node() {
-    let input = stream(&[node("cp", kubeadm_marks()), node("old", legacy_marks()), node("w", with_labels(json!({HOSTNAME: "host-w"})))]);
+    let input = stream(&[
+        node("cp", kubeadm_marks()),
+        node("old", legacy_marks()),
+        node("w", with_labels(json!({HOSTNAME: "host-w"}))),
+    ]);
     for (line, answer) in [
         ("control-plane -o name", (0, "node/cp\nnode/old")),
         ("control-plane -o name --trusted", (0, "node/cp")),
@@ -25,19 +29,34 @@ fn roles_are_answered_by_exit_status_and_a_hostname_leads_to_its_node() {
         ("is-control-plane old", (0, "yes")),
         ("is-control-plane old --trusted", (1, "no")),
         ("is-control-plane w", (1, "no")),
-        ("nodes --no-headers -o wide -l kubernetes.io/hostname=old", (0, "old   control-plane   claimed   <unknown>   false   false   <none>   LegacyTaint")),
+        (
+            "nodes --no-headers -o wide -l kubernetes.io/hostname=old",
+            (0, "old   control-plane   claimed   <unknown>   false   false   <none>   LegacyTaint"),
+        ),
     ] {
         assert_eq!(plugin(line, &input).answer(), answer, "{line}");
     }
     let unknown = plugin("is-control-plane HOST-W", &input);
     assert!(unknown.answer() == (2, "") && unknown.stderr.contains("the hostname of the Node w"));
     let explained = plugin("explain old", &input).ok();
-    assert!(explained.contains("at any time") && explained.contains("kubectl annotate node old scheduler.alpha.kubernetes.io/taints-"));
-    assert!(plugin("explain cp", &input).ok().contains("kubectl taint node cp node-role.kubernetes.io/control-plane:NoSchedule-"));
+    assert!(
+        explained.contains("at any time")
+            && explained.contains("kubectl annotate node old scheduler.alpha.kubernetes.io/taints-")
+    );
+    assert!(
+        plugin("explain cp", &input)
+            .ok()
+            .contains("kubectl taint node cp node-role.kubernetes.io/control-plane:NoSchedule-")
+    );
 
-    let unmarked = [at("a", &[("InternalIP", "192.0.2.1")]), slice("kubernetes", json!([{"addresses": ["192.0.2.1"]}]))];
+    let unmarked =
+        [at("a", &[("InternalIP", "192.0.2.1")]), slice("kubernetes", json!([{"addresses": ["192.0.2.1"]}]))];
     let none = plugin("control-plane", stream(&unmarked));
-    assert!(none.answer() == (1, "") && none.stderr.contains("none visible") && none.stderr.contains("an address of a backs"));
+    assert!(
+        none.answer() == (1, "")
+            && none.stderr.contains("none visible")
+            && none.stderr.contains("an address of a backs")
+    );
 }
 
 #[test]
@@ -48,12 +67,23 @@ fn endpoints_are_addresses_that_will_answer() {
     };
     let input = stream(&[
         node("cp", kubeadm_marks()),
-        at("dual", &[("InternalIP", "192.0.2.1"), ("InternalIP", "192.0.2.9"), ("InternalIP", "2001:DB8:0::1"), ("ExternalIP", "203.0.113.1")]),
+        at(
+            "dual",
+            &[
+                ("InternalIP", "192.0.2.1"),
+                ("InternalIP", "192.0.2.9"),
+                ("InternalIP", "2001:DB8:0::1"),
+                ("ExternalIP", "203.0.113.1"),
+            ],
+        ),
         at("outer", &[("Hostname", "outer"), ("ExternalIP", "203.0.113.2")]),
         service("any", "Cluster", json!(["IPv4", "IPv6"])),
         service("local", "Local", json!(["IPv4"])),
         json!({"kind": "Service", "metadata": {"name": "inner"}, "spec": {"ports": [{"port": 80}]}}),
-        slice("local", json!([{"nodeName": "dual"}, {"nodeName": "outer", "conditions": {"ready": false}}, {"nodeName": "cp"}])),
+        slice(
+            "local",
+            json!([{"nodeName": "dual"}, {"nodeName": "outer", "conditions": {"ready": false}}, {"nodeName": "cp"}]),
+        ),
     ]);
     for (line, answer) in [
         ("endpoints", (0, "192.0.2.1\n2001:db8::1\n203.0.113.2")),
@@ -65,7 +95,10 @@ fn endpoints_are_addresses_that_will_answer() {
     ] {
         assert_eq!(plugin(line, &input).answer(), answer, "{line}");
     }
-    let single = plugin("endpoints -o name", node("minikube", with_labels(kubeadm_marks()["metadata"]["labels"].take())).to_string());
+    let single = plugin(
+        "endpoints -o name",
+        node("minikube", with_labels(kubeadm_marks()["metadata"]["labels"].take())).to_string(),
+    );
     assert!(single.answer() == (0, "node/minikube") && single.stderr.contains("fallback"));
 }
 
@@ -73,9 +106,15 @@ fn endpoints_are_addresses_that_will_answer() {
 fn doctor_finds_each_fault_and_skips_what_it_cannot_see() {
     let healthy = [node("a", with_labels(json!({HOSTNAME: "other"})))];
     let diagnosis = as_json("doctor", &healthy);
-    assert_eq!((plugin("doctor", stream(&healthy)).answer().0, column(&diagnosis["findings"], "code")), (0, vec!["HostnameLabelDiffersFromName".to_owned()]));
+    assert_eq!(
+        (plugin("doctor", stream(&healthy)).answer().0, column(&diagnosis["findings"], "code")),
+        (0, vec!["HostnameLabelDiffersFromName".to_owned()])
+    );
     for code in ["NodeRestrictionOff", "ControllerOnWorker", "ReportedHostnameDiffers", "StaleRoleSelector"] {
-        assert!(column(&diagnosis["skipped"], "code").contains(&code.to_owned()) && !diagnosis["passed"].to_string().contains(code));
+        assert!(
+            column(&diagnosis["skipped"], "code").contains(&code.to_owned())
+                && !diagnosis["passed"].to_string().contains(code)
+        );
     }
 
     let workload = |name, spec| json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": {"template": {"spec": spec}}});
@@ -91,7 +130,10 @@ fn doctor_finds_each_fault_and_skips_what_it_cannot_see() {
     let sick = [
         cordoned("a", json!({"metadata": {"uid": "1", "labels": {VERIFIED: "true", CONTROL_PLANE: "true"}}})),
         cordoned("b", with_labels(json!({HOSTNAME: "a"}))),
-        cordoned("c", json!({"metadata": {"labels": {HOSTNAME: null}, "annotations": {"scheduler.alpha.kubernetes.io/taints": "[{"}}})),
+        cordoned(
+            "c",
+            json!({"metadata": {"labels": {HOSTNAME: null}, "annotations": {"scheduler.alpha.kubernetes.io/taints": "[{"}}}),
+        ),
         node("cp", kubeadm_marks()),
         node("old", legacy_marks()),
         json!({"kind": "NodeReport", "metadata": {"name": "a"}, "spec": {"nodeUID": "1", "hostname": "localhost"}}),
@@ -102,11 +144,25 @@ fn doctor_finds_each_fault_and_skips_what_it_cannot_see() {
         workload("fine", roles(&["master", "control-plane"])),
     ];
     let findings = as_json("doctor", &sick)["findings"].take();
-    let found: Vec<_> = column(&findings, "code").iter().zip(column(&findings, "nodes")).map(|(code, nodes)| format!("{code} {}", nodes.replace('"', ""))).collect();
+    let found: Vec<_> = column(&findings, "code")
+        .iter()
+        .zip(column(&findings, "nodes"))
+        .map(|(code, nodes)| format!("{code} {}", nodes.replace('"', "")))
+        .collect();
     let wanted = [
-        "DuplicateHostnameLabel [a,b]", "MissingHostnameLabel [c]", "HostnameLabelDiffersFromName [b]", "ReportedHostnameDiffers [a]",
-        "ControlPlaneOnlyClaimed [old]", "MalformedLegacyTaints [c]", "UnverifiedNodes [b,c,cp,old]", "LabelsDisagree [a,b,c,cp,old]",
-        "NoUsableEndpoint []", "ControllerOnWorker [b]", "HostnameSelectorUnmatched [b]", "HostnameSelectorAmbiguous [a,b]", "StaleRoleSelector []",
+        "DuplicateHostnameLabel [a,b]",
+        "MissingHostnameLabel [c]",
+        "HostnameLabelDiffersFromName [b]",
+        "ReportedHostnameDiffers [a]",
+        "ControlPlaneOnlyClaimed [old]",
+        "MalformedLegacyTaints [c]",
+        "UnverifiedNodes [b,c,cp,old]",
+        "LabelsDisagree [a,b,c,cp,old]",
+        "NoUsableEndpoint []",
+        "ControllerOnWorker [b]",
+        "HostnameSelectorUnmatched [b]",
+        "HostnameSelectorAmbiguous [a,b]",
+        "StaleRoleSelector []",
     ];
     assert_eq!((plugin("doctor", stream(&sick)).answer().0, found), (1, wanted.map(str::to_owned).into()));
 }

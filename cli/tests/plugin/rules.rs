@@ -12,11 +12,21 @@ fn reporting(name: &str, labels: Value, facts: Value) -> [Value; 2] {
 fn preview_shows_each_change_and_explain_the_term_that_decided() {
     let terms = json!([{"fact": "os.id", "operator": "Exists"}, {"fact": "os.misspelt", "operator": "DoesNotExist"}]);
     let rule = [rule("os", json!({"match": terms, "labels": {"os": "${fact:os.id}"}, "adopt": true}))];
-    let [added, changed, removed] = [("a", json!({}), json!({"os.id": "x"})), ("b", json!({"os": "old"}), json!({"os.id": "x"})), ("c", json!({"os": "old"}), json!({}))]
-        .map(|(name, labels, facts)| reporting(name, labels, facts));
+    let [added, changed, removed] = [
+        ("a", json!({}), json!({"os.id": "x"})),
+        ("b", json!({"os": "old"}), json!({"os.id": "x"})),
+        ("c", json!({"os": "old"}), json!({})),
+    ]
+    .map(|(name, labels, facts)| reporting(name, labels, facts));
     let input = stream(&[&added[..], &changed, &removed, &[node("d", json!({}))], &rule].concat());
     let preview = plugin("rules preview", &input);
-    assert_eq!(preview.answer(), (0, "rule os: 2 nodes match, 1 do not, 1 are unknown\n+ a os=x\n~ b os=old -> x\n- c os=old\n1 added, 1 changed, 1 removed"));
+    assert_eq!(
+        preview.answer(),
+        (
+            0,
+            "rule os: 2 nodes match, 1 do not, 1 are unknown\n+ a os=x\n~ b os=old -> x\n- c os=old\n1 added, 1 changed, 1 removed"
+        )
+    );
     assert!(preview.stderr.contains("FactNotReported: the rule os reads the fact os.misspelt"));
     let refused = plugin("rules preview", input.replace("\"adopt\": true", "\"adopt\": false"));
     assert!(refused.answer().0 == 1 && refused.stdout.contains("NeedsAdopt"));
@@ -26,8 +36,19 @@ fn preview_shows_each_change_and_explain_the_term_that_decided() {
 
 #[test]
 fn import_prints_no_rule_that_would_change_a_label_and_names_all_that_it_leaves() {
-    let nfd = |pairs: &[(&str, &str)]| pairs.iter().map(|(name, value)| (format!("feature.node.kubernetes.io/{name}"), json!(value))).collect::<Value>();
-    let labels = nfd(&[("cpu-cpuid.AESNI", "true"), ("cpu-pstate.turbo", "true"), ("kernel-version.major", "5"), ("kernel-config.ODD", "true"), ("gpu", "true")]);
+    let nfd = |pairs: &[(&str, &str)]| {
+        pairs
+            .iter()
+            .map(|(name, value)| (format!("feature.node.kubernetes.io/{name}"), json!(value)))
+            .collect::<Value>()
+    };
+    let labels = nfd(&[
+        ("cpu-cpuid.AESNI", "true"),
+        ("cpu-pstate.turbo", "true"),
+        ("kernel-version.major", "5"),
+        ("kernel-config.ODD", "true"),
+        ("gpu", "true"),
+    ]);
     let in_list = |values: &[&str]| json!({"op": "In", "value": values});
     let features = |feature, expressions| json!([{"feature": feature, "matchExpressions": expressions}]);
     let feature_rules = json!({"kind": "NodeFeatureRule", "metadata": {"name": "ours"}, "spec": {"rules": [
@@ -35,14 +56,24 @@ fn import_prints_no_rule_that_would_change_a_label_and_names_all_that_it_leaves(
         {"name": "os", "labels": {"example.com/os": "@system.osrelease.ID"}, "matchFeatures": features("kernel.version", json!({"major": {"op": "GeLe", "value": ["7", "8"]}}))},
         {"name": "rdt", "labels": {"rdt": "true"}, "matchFeatures": features("cpu.rdt", json!({"RDTMON": {"op": "Exists"}}))},
     ]}});
-    let objects = [&reporting("a", labels, json!({"cpu.flag.aes": "true", "kernel.major": "6", "pci.0302_10de": "true"}))[..], &[feature_rules]].concat();
+    let objects = [
+        &reporting("a", labels, json!({"cpu.flag.aes": "true", "kernel.major": "6", "pci.0302_10de": "true"}))[..],
+        &[feature_rules],
+    ]
+    .concat();
     let rules = as_json("rules import", &objects)["items"].take();
     let names: Vec<_> = rules.as_array().unwrap().iter().map(|rule| rule["metadata"].clone()).collect();
     assert_eq!(column(&json!(names), "name"), ["nfd-ours-gpu", "nfd-ours-os", "nfd-cpu-cpuid-aesni"]);
     assert_eq!(rules[1]["spec"]["match"][1], json!({"fact": "kernel.major", "operator": "Le", "values": ["8"]}));
     assert_eq!(rules[1]["spec"]["labels"], json!({"example.com/os": "${fact:os.id}"}));
     let notes = plugin("rules import", stream(&objects)).stderr;
-    for named in ["its taints", "cpu.rdt RDTMON", "cpu-pstate.turbo: no fact", "change or remove feature.node.kubernetes.io/kernel-version.major on a", "add ODD to the agent's --kernel-configs"] {
+    for named in [
+        "its taints",
+        "cpu.rdt RDTMON",
+        "cpu-pstate.turbo: no fact",
+        "change or remove feature.node.kubernetes.io/kernel-version.major on a",
+        "add ODD to the agent's --kernel-configs",
+    ] {
         assert!(notes.contains(named), "{named}: {notes}");
     }
 }

@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use crate::nodes::{any_node, node, seeded, worker};
 
 fn objects(specs: &[Value]) -> Vec<RuleObject> {
-    let object = |(index, spec)| serde_json::from_value(json!({"metadata": {"name": format!("r{index:03}")}, "spec": spec})).unwrap();
+    let object = |(index, spec)| {
+        serde_json::from_value(json!({"metadata": {"name": format!("r{index:03}")}, "spec": spec})).unwrap()
+    };
     specs.iter().enumerate().map(object).collect()
 }
 
@@ -20,7 +22,8 @@ fn set(specs: &[Value]) -> RuleSet {
 }
 
 fn report() -> Report {
-    serde_json::from_value(json!({"facts": {"kernel.version": "6.10.2-arch1", "os.id": "a b"}, "unknown": ["pci"]})).unwrap()
+    serde_json::from_value(json!({"facts": {"kernel.version": "6.10.2-arch1", "os.id": "a b"}, "unknown": ["pci"]}))
+        .unwrap()
 }
 
 /// `fact Operator value...`
@@ -78,7 +81,9 @@ fn each_operator_answers_for_a_known_an_absent_and_an_unknown_fact() {
 
 #[test]
 fn values_are_filled_in_and_made_valid_and_only_an_absent_one_removes_its_label() {
-    let rule = set(&[json!({"labels": {"a": "${field:name}-${fact:os.id}.${label:zone}", "b": "${fact:cpu.smt}", "c": "${fact:pci.x}"}})]);
+    let rule = set(&[
+        json!({"labels": {"a": "${field:name}-${fact:os.id}.${label:zone}", "b": "${fact:cpu.smt}", "c": "${fact:pci.x}"}}),
+    ]);
     assert_eq!(changes(&rule, json!({"zone": "z", "b": "old", "c": "kept"})), json!({"a": "w-a_b.z", "b": null}));
 }
 
@@ -106,7 +111,10 @@ fn a_bad_rule_is_refused_by_code_and_stops_no_other() {
         (protected(role("Matches", &["^c"]), ""), "NeedsTrustNodeClaims"),
         (protected(role("Exists", &[]), "${field:etcd}"), "NeedsTrustNodeClaims"),
         (protected(role("Exists", &[]), "${fact:os.id}"), "NeedsTrustNodeClaims"),
-        (protected(json!({"label": "topology.kubernetes.io/zone", "operator": "DoesNotExist"}), ""), "NeedsTrustNodeClaims"),
+        (
+            protected(json!({"label": "topology.kubernetes.io/zone", "operator": "DoesNotExist"}), ""),
+            "NeedsTrustNodeClaims",
+        ),
         (protected(json!({"field": "schedulable", "operator": "In", "values": ["true"]}), ""), "NeedsTrustNodeClaims"),
         (with(vec![role("In", &["True"])]), "InvalidRule"),
         (with(vec![term("a Gt x")]), "InvalidRule"),
@@ -124,7 +132,11 @@ fn a_bad_rule_is_refused_by_code_and_stops_no_other() {
         (writes("type"), "ReservedKey"),
     ] {
         let set = set(&[spec.clone(), writes("good")]);
-        assert_eq!(set.rules["r000"].as_ref().err().map(|refusal| format!("{:?}", refusal.code)).unwrap_or_default(), code, "{spec}");
+        assert_eq!(
+            set.rules["r000"].as_ref().err().map(|refusal| format!("{:?}", refusal.code)).unwrap_or_default(),
+            code,
+            "{spec}"
+        );
         assert_eq!(changes(&set, json!({}))["good"], "");
     }
     assert_eq!(set(&vec![writes("k"); MAX_RULES + 1]).accepted().count(), MAX_RULES);
@@ -141,11 +153,19 @@ fn a_key_that_a_rule_stops_naming_leaves_under_that_rules_brake_unless_the_rule_
 }
 
 const WRITTEN: [&str; 4] = ["node-role.kubernetes.io/a", "k8s.io/b", "example.com/c", "node-role.kubernetes.io/master"];
-const READ: [&str; 6] = ["zone", "role", "kubernetes.io/role", "example.com/c", "k8s.io/b", "nodevouch.node-restriction.kubernetes.io/etcd"];
+const READ: [&str; 6] = [
+    "zone",
+    "role",
+    "kubernetes.io/role",
+    "example.com/c",
+    "k8s.io/b",
+    "nodevouch.node-restriction.kubernetes.io/etcd",
+];
 const WORDS: [&str; 4] = ["true", "false", "claimed", "master"];
 
 fn any_operand() -> impl Strategy<Value = (&'static str, &'static str)> {
-    let named = |kind: &'static str, names: &[&'static str]| sample::select(names.to_vec()).prop_map(move |name| (kind, name));
+    let named =
+        |kind: &'static str, names: &[&'static str]| sample::select(names.to_vec()).prop_map(move |name| (kind, name));
     prop_oneof![4 => named("field", &FIELDS), 1 => named("fact", &["a", "b"]), 1 => named("label", &READ)]
 }
 
@@ -170,7 +190,8 @@ fn any_report() -> impl Strategy<Value = Report> {
 }
 
 fn any_labels() -> impl Strategy<Value = Value> {
-    collection::btree_map(sample::select([&READ[..], &WRITTEN].concat()), sample::select(&WORDS[..]), 0..4).prop_map(|labels| json!(labels))
+    collection::btree_map(sample::select([&READ[..], &WRITTEN].concat()), sample::select(&WORDS[..]), 0..4)
+        .prop_map(|labels| json!(labels))
 }
 
 /// Plans a node and applies the patch to it.
@@ -178,7 +199,11 @@ fn settle(value: &mut Value, rules: &RuleSet, report: Option<&Report>) -> Patch 
     let selection = Selection { name: true, facts: vec!["a".to_owned()] };
     let vouched: Option<Pairs> = report.map(|report| selection.fact_labels(report, None));
     let policy = Policy { selection, startup_taint: "dedicated".to_owned(), mark_unschedulable: false };
-    let patch = plan(&policy, rules, Standing { node: &node(value), report, vouched: vouched.as_ref(), cluster_has_schedulable_node: true });
+    let patch = plan(
+        &policy,
+        rules,
+        Standing { node: &node(value), report, vouched: vouched.as_ref(), cluster_has_schedulable_node: true },
+    );
     let labels = value["metadata"]["labels"].as_object_mut().unwrap();
     for (key, new) in &patch.labels {
         match new {
@@ -190,7 +215,12 @@ fn settle(value: &mut Value, rules: &RuleSet, report: Option<&Report>) -> Patch 
 }
 
 fn add_labels(value: &mut Value, labels: &Value, keep: impl Fn(&str) -> bool) {
-    labels.as_object().unwrap().iter().filter(|(key, _)| keep(key)).for_each(|(key, label)| value["metadata"]["labels"][key] = label.clone());
+    labels
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(key, _)| keep(key))
+        .for_each(|(key, label)| value["metadata"]["labels"][key] = label.clone());
 }
 
 proptest! {

@@ -6,29 +6,58 @@ use nodevouch_harness::{Cluster, NAMESPACE, image, objects, repository, tools, u
 use serde_json::{Value, json};
 
 fn render(values: &[&str]) -> Output {
-    output(helm(&["template", "nodevouch", "--namespace", NAMESPACE]).arg(repository("deploy/chart")).args(values.iter().map(|value| format!("--set={value}"))), "")
+    output(
+        helm(&["template", "nodevouch", "--namespace", NAMESPACE])
+            .arg(repository("deploy/chart"))
+            .args(values.iter().map(|value| format!("--set={value}"))),
+        "",
+    )
 }
 
 const EVERYTHING: [&str; 22] = [
-    "image.digest=sha256:0000000000000000000000000000000000000000000000000000000000000000", "imagePullSecrets[0].name=pull",
-    "markUnschedulable=true", "acceptKubeletCertificates=true", "dryRun=true", "hosts.configMap=kube-system/node-hosts", "hosts.domains[0]=nodes.test",
-    "hosts.records[0]=a=192.0.2.1", "tls.extraNames={a.test,192.0.2.1}", "tls.certManager.enabled=true", "tls.certManager.issuerRef.name=ca",
-    "controller.tolerations[0].key=x", "controller.extraArgs[0]=--brake-nodes=5", "controller.podLabels.team=x", "agent.podAnnotations.a=b",
-    "agent.mountBoot=true", "agent.localFactsDir=/etc/facts", "networkPolicy.enabled=true", "serviceMonitor.enabled=true", "prometheusRule.enabled=true",
-    "openshift.enabled=true", "criticalPodsQuota=true",
+    "image.digest=sha256:0000000000000000000000000000000000000000000000000000000000000000",
+    "imagePullSecrets[0].name=pull",
+    "markUnschedulable=true",
+    "acceptKubeletCertificates=true",
+    "dryRun=true",
+    "hosts.configMap=kube-system/node-hosts",
+    "hosts.domains[0]=nodes.test",
+    "hosts.records[0]=a=192.0.2.1",
+    "tls.extraNames={a.test,192.0.2.1}",
+    "tls.certManager.enabled=true",
+    "tls.certManager.issuerRef.name=ca",
+    "controller.tolerations[0].key=x",
+    "controller.extraArgs[0]=--brake-nodes=5",
+    "controller.podLabels.team=x",
+    "agent.podAnnotations.a=b",
+    "agent.mountBoot=true",
+    "agent.localFactsDir=/etc/facts",
+    "networkPolicy.enabled=true",
+    "serviceMonitor.enabled=true",
+    "prometheusRule.enabled=true",
+    "openshift.enabled=true",
+    "criticalPodsQuota=true",
 ];
 
 #[test]
 fn the_chart_lints_renders_the_same_every_time_and_refuses_a_mistyped_key() {
     output(helm(&["lint", "--strict"]).arg(repository("deploy/chart")), "").ok();
     assert_eq!(render(&EVERYTHING).ok(), render(&EVERYTHING).ok());
-    for mistake in ["replicas=3", "agent.hostAcess=false", "controller.resources.limit.cpu=1", "logFormat=xml", "tls.certManager.enabled=true"] {
+    for mistake in [
+        "replicas=3",
+        "agent.hostAcess=false",
+        "controller.resources.limit.cpu=1",
+        "logFormat=xml",
+        "tls.certManager.enabled=true",
+    ] {
         assert!(!render(&[mistake]).status.success(), "{mistake}");
     }
     let all = objects(&render(&EVERYTHING).ok());
     assert!(all.iter().all(|object| object["kind"] != "NodeLabelRule"));
     let crds: Vec<_> = all.iter().filter(|object| object["kind"] == "CustomResourceDefinition").collect();
-    assert!(crds.len() == 2 && crds.iter().all(|crd| crd["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"));
+    assert!(
+        crds.len() == 2 && crds.iter().all(|crd| crd["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep")
+    );
     // Each program takes the flags that the chart gives it: --version is reached only past all of them.
     for container in all.iter().filter_map(|object| object.pointer("/spec/template/spec/containers/0")) {
         let args: Vec<String> = serde_json::from_value(container["args"].clone()).unwrap();
@@ -40,24 +69,54 @@ fn the_chart_lints_renders_the_same_every_time_and_refuses_a_mistyped_key() {
 #[test]
 fn the_api_server_takes_the_manifests_and_grants_no_more_than_they_need() {
     let cluster = Cluster::bare(&Options::default());
-    cluster.run("kubectl", &["apply", "--validate=strict", "-k", repository("deploy/manifests").to_str().unwrap()], "").ok();
+    cluster
+        .run("kubectl", &["apply", "--validate=strict", "-k", repository("deploy/manifests").to_str().unwrap()], "")
+        .ok();
     let can = |account: &str, what: &str| {
         let args: Vec<_> = ["auth", "can-i"].into_iter().chain(what.split(' ')).collect();
-        cluster.run("kubectl", &[&args[..], &[&format!("--as=system:serviceaccount:nodevouch:nodevouch-{account}")]].concat(), "").status.success()
+        cluster
+            .run(
+                "kubectl",
+                &[&args[..], &[&format!("--as=system:serviceaccount:nodevouch:nodevouch-{account}")]].concat(),
+                "",
+            )
+            .status
+            .success()
     };
     until_equal(|| can("controller", "patch nodes"), true);
-    for what in ["delete nodes", "create nodes", "get secrets -n kube-system", "list secrets -n nodevouch", "update configmaps/coredns -n kube-system", "create pods -n nodevouch"] {
+    for what in [
+        "delete nodes",
+        "create nodes",
+        "get secrets -n kube-system",
+        "list secrets -n nodevouch",
+        "update configmaps/coredns -n kube-system",
+        "create pods -n nodevouch",
+    ] {
         assert!(!can("controller", what), "{what}");
     }
     assert!(!can("agent", "get nodes") && !can("agent", "create nodereports"));
 
-    let is_built_in = |object: &&Value| !["cert-manager", "coreos", "openshift"].iter().any(|group| object["apiVersion"].to_string().contains(group));
-    objects(&render(&EVERYTHING).ok()).iter().filter(is_built_in).for_each(|object| drop(cluster.admin.apply(object).ok()));
+    let is_built_in = |object: &&Value| {
+        !["cert-manager", "coreos", "openshift"].iter().any(|group| object["apiVersion"].to_string().contains(group))
+    };
+    objects(&render(&EVERYTHING).ok())
+        .iter()
+        .filter(is_built_in)
+        .for_each(|object| drop(cluster.admin.apply(object).ok()));
 
-    cluster.run("kubectl", &["label", "namespace", NAMESPACE, "--overwrite", "pod-security.kubernetes.io/enforce=restricted"], "").ok();
+    cluster
+        .run(
+            "kubectl",
+            &["label", "namespace", NAMESPACE, "--overwrite", "pod-security.kubernetes.io/enforce=restricted"],
+            "",
+        )
+        .ok();
     let admitted = |values: &[&str]| {
-        let pods = objects(&render(values).ok()).into_iter().filter_map(|object| Some(json!({"metadata": {"name": "p"}, "spec": object.pointer("/spec/template/spec")?})));
-        pods.map(|pod| cluster.admin.post("/api/v1/namespaces/nodevouch/pods?dryRun=All", &pod).status).collect::<Vec<_>>()
+        let pods = objects(&render(values).ok()).into_iter().filter_map(|object| {
+            Some(json!({"metadata": {"name": "p"}, "spec": object.pointer("/spec/template/spec")?}))
+        });
+        pods.map(|pod| cluster.admin.post("/api/v1/namespaces/nodevouch/pods?dryRun=All", &pod).status)
+            .collect::<Vec<_>>()
     };
     until_equal(|| admitted(&[]), [403, 201]);
     assert_eq!(admitted(&["agent.hostAccess=false"]), [201, 201]);
@@ -70,12 +129,19 @@ fn the_alerts_fire_when_they_should() {
     let read = |path| std::fs::read_to_string(repository(path)).unwrap();
     let alerts = objects(&read("deploy/chart/files/alerts.yaml")).remove(0);
     let tested = read("deploy/monitoring/alerts-test.yaml");
-    assert!(alerts["groups"][0]["rules"].as_array().unwrap().iter().all(|rule| tested.contains(rule["alert"].as_str().unwrap())));
+    assert!(
+        alerts["groups"][0]["rules"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .all(|rule| tested.contains(rule["alert"].as_str().unwrap()))
+    );
 
     // As recording rules, the dashboard's queries go through Prometheus's own parser.
     let dashboard: Value = serde_json::from_str(&read("deploy/monitoring/dashboard.json")).unwrap();
     let queries = dashboard["panels"].as_array().unwrap().iter().flat_map(|panel| panel["targets"].as_array().unwrap());
-    let rules: Vec<_> = queries.enumerate().map(|(n, query)| json!({"record": format!("r{n}"), "expr": query["expr"]})).collect();
+    let rules: Vec<_> =
+        queries.enumerate().map(|(n, query)| json!({"record": format!("r{n}"), "expr": query["expr"]})).collect();
     let folder = nodevouch_harness::process::Folder::default();
     let file = folder.write("rules.json", json!({"groups": [{"name": "dashboard", "rules": rules}]}).to_string());
     output(Command::new(tools::tool("promtool")).args(["check", "rules", &file]), "").ok();
@@ -84,7 +150,11 @@ fn the_alerts_fire_when_they_should() {
 #[test]
 fn the_dockerfile_and_the_archive_have_the_same_contents() {
     let dockerfile = std::fs::read_to_string(repository("deploy/Dockerfile")).unwrap();
-    let (programs, user, entrypoint) = (format!("in {};", image::PROGRAMS.join(" ")), format!("USER {}", image::USER), format!("ENTRYPOINT [\"{}\"]", image::ENTRYPOINT));
+    let (programs, user, entrypoint) = (
+        format!("in {};", image::PROGRAMS.join(" ")),
+        format!("USER {}", image::USER),
+        format!("ENTRYPOINT [\"{}\"]", image::ENTRYPOINT),
+    );
     for part in [&*programs, &user, &entrypoint, "FROM scratch", "+crt-static", "/out/host", "cp LICENSE"] {
         assert!(dockerfile.contains(part), "{part}");
     }

@@ -8,7 +8,14 @@ use nodevouch_harness::{Cluster, NAMESPACE, objects, until, until_equal};
 use serde_json::{Value, json};
 
 const HOSTS: &str = "/api/v1/namespaces/kube-system/configmaps/node-hosts";
-const OPTIONS: [&str; 6] = ["coredns", "--replicas=1", "--spread", "--record=host.test=192.0.2.200", "--record=host.test=2001:db8::1", "--hosts-configmap=node-hosts"];
+const OPTIONS: [&str; 6] = [
+    "coredns",
+    "--replicas=1",
+    "--spread",
+    "--record=host.test=192.0.2.200",
+    "--record=host.test=2001:db8::1",
+    "--hosts-configmap=node-hosts",
+];
 const A: u8 = 1;
 const PTR: u8 = 12;
 const AAAA: u8 = 28;
@@ -46,7 +53,13 @@ fn start_coredns(cluster: &Cluster, corefile: &str) -> (Process, u16) {
     ];
     let corefile = moved.iter().fold(corefile.to_owned(), |text, (from, to)| text.replace(from, to));
     let mut coredns = Command::new(tools::tool("coredns"));
-    (Process::start(coredns.args(["-conf", &cluster.folder.write("Corefile", corefile)]), &cluster.folder.path("nodevouch-coredns.log")), port)
+    (
+        Process::start(
+            coredns.args(["-conf", &cluster.folder.write("Corefile", corefile)]),
+            &cluster.folder.path("nodevouch-coredns.log"),
+        ),
+        port,
+    )
 }
 
 #[test]
@@ -61,11 +74,18 @@ fn records_nodes_and_services_resolve_in_the_real_coredns_with_no_restart() {
     drop(plain);
 
     // It starts before the ConfigMap exists, as the optional volume allows.
-    let (_coredns, port) = start_coredns(&cluster, corefile(&objects(&cluster.plugin(&[&OPTIONS[..], &["-f", "-"]].concat(), &manifest).ok())));
+    let (_coredns, port) = start_coredns(
+        &cluster,
+        corefile(&objects(&cluster.plugin(&[&OPTIONS[..], &["-f", "-"]].concat(), &manifest).ok())),
+    );
     until_equal(|| ask(port, service[0], A).unwrap_or_default(), service[1]);
     assert_eq!([A, AAAA].map(|kind| ask(port, "host.test", kind).unwrap()), ["192.0.2.200", "2001:db8::1"]);
 
-    let controller = cluster.controller(&["--hosts-configmap=kube-system/node-hosts", "--hosts-domain=nodes.test", "--hosts-record=registry=192.0.2.201"]);
+    let controller = cluster.controller(&[
+        "--hosts-configmap=kube-system/node-hosts",
+        "--hosts-domain=nodes.test",
+        "--hosts-record=registry=192.0.2.201",
+    ]);
     let file = || cluster.admin.get(HOSTS).json()["data"]["hosts"].as_str().unwrap_or_default().to_owned();
     cluster.add_node("unverified", json!({}));
     for name in ["registry", "bank.example", "a", "b.nodes.test"] {
@@ -105,7 +125,10 @@ fn the_newest_kubeadms_manifest_is_applied_once_and_the_live_objects_then_need_n
     assert_eq!(cluster.plugin(&OPTIONS, "").ok(), live);
     cluster.run("kubectl", &["apply", "--validate=strict", "-f", "-"], &live).ok();
     let spec = objects(&live).remove(1)["spec"].take();
-    assert_eq!((&spec["replicas"], &spec["template"]["spec"]["volumes"][1]["configMap"]["optional"]), (&json!(1), &json!(true)));
+    assert_eq!(
+        (&spec["replicas"], &spec["template"]["spec"]["volumes"][1]["configMap"]["optional"]),
+        (&json!(1), &json!(true))
+    );
     assert_eq!(cluster.plugin(&["coredns", "--record=a b=192.0.2.1"], "").answer(), (2, ""));
 }
 

@@ -34,9 +34,15 @@ fn moving_from_node_feature_discovery_changes_no_label() {
     let import = cluster.plugin(&["rules", "import"], "");
     let uncovered: Vec<_> = import.stderr.lines().filter(|line| line.contains("not covered")).collect();
     assert_eq!(uncovered, [format!("note: not covered: {}: no fact of ours gives it", key("cpu-pstate.turbo"))]);
-    assert!(cluster.plugin(&["rules", "preview", "-f", "-"], &import.stdout).ok().ends_with("0 added, 0 changed, 0 removed\n"));
+    assert!(
+        cluster
+            .plugin(&["rules", "preview", "-f", "-"], &import.stdout)
+            .ok()
+            .ends_with("0 added, 0 changed, 0 removed\n")
+    );
     cluster.run("kubectl", &["apply", "-f", "-"], &import.stdout).ok();
-    let accepted = || cluster.admin.items(RULES).iter().filter(|rule| rule["status"]["conditions"][0]["status"] == "True").count();
+    let accepted =
+        || cluster.admin.items(RULES).iter().filter(|rule| rule["status"]["conditions"][0]["status"] == "True").count();
     until_equal(accepted, 27);
     ["server", "cloud-vm", "no-agent"].into_iter().for_each(|name| cluster.flush(name));
     assert_eq!(recorder.lines(), [""; 0]);

@@ -1,17 +1,14 @@
 //! Every load here is bounded, and aimed at the test's own controller on loopback.
 
 use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::sync::Arc;
 use std::time::Instant;
 
 use nodevouch::internal::labels::{CONTROL_PLANE, VERIFIED};
+use nodevouch_harness::client::{tcp_stream, tls_stream};
 use nodevouch_harness::cluster::Options;
 use nodevouch_harness::nodes::{NODES, with_labels};
 use nodevouch_harness::proxy::Proxy;
-use nodevouch_harness::wait::PATIENCE;
 use nodevouch_harness::{Cluster, Controller, NAMESPACE, in_parallel, until_equal};
-use nodevouch_support::pem;
 use serde_json::json;
 
 #[test]
@@ -86,19 +83,9 @@ fn a_node_that_cannot_be_patched_delays_no_other() {
 
 /// Sends this over TLS, and gives all that comes back before the controller hangs up.
 fn say(cluster: &Cluster, controller: &Controller, text: &str) -> String {
-    let tls =
-        rustls::ClientConfig::builder_with_provider(pem::provider()).with_safe_default_protocol_versions().unwrap();
-    let tls = tls.with_root_certificates(pem::roots(&cluster.bundle()).unwrap()).with_no_client_auth();
-    let connection = rustls::ClientConnection::new(Arc::new(tls), "127.0.0.1".try_into().unwrap()).unwrap();
-    let mut stream = rustls::StreamOwned::new(connection, connect(controller));
+    let mut stream = tls_stream(controller.port, &cluster.bundle());
     let _ = stream.write_all(text.as_bytes());
     until_closed(stream)
-}
-
-fn connect(controller: &Controller) -> TcpStream {
-    let stream = TcpStream::connect(("127.0.0.1", controller.port)).unwrap();
-    stream.set_read_timeout(Some(PATIENCE / 3)).unwrap();
-    stream
 }
 
 fn until_closed(mut stream: impl Read) -> String {
@@ -127,7 +114,7 @@ fn slow_idle_and_oversized_requests_are_refused_or_cut_off() {
     });
 
     // More connections that never shake hands than the controller will hold.
-    let idle: Vec<_> = (0..600).map(|_| connect(&controller)).collect();
+    let idle: Vec<_> = (0..600).map(|_| tcp_stream(controller.port)).collect();
     cluster.join_verified(&controller, "honest", json!({}));
     idle.into_iter().for_each(|stream| assert_eq!(until_closed(stream), ""));
     until_equal(|| cluster.label("a", VERIFIED), "false");

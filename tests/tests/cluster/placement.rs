@@ -62,7 +62,8 @@ fn the_api_server_takes_every_rewritten_kind_strictly_and_with_its_values_unchan
     let cluster = Cluster::bare(&Options::default());
     ["a", "b"].into_iter().for_each(|name| drop(cluster.add_node(name, with_labels(json!({ZONE: name})))));
     let input = std::fs::read_to_string(repository("tests/fixtures/workloads.yaml")).unwrap();
-    let as_kubectl_reads = |yaml: &str| cluster.run("kubectl", &["create", "--dry-run=client", "-o", "json", "-f", "-"], yaml).ok();
+    let as_kubectl_reads =
+        |yaml: &str| cluster.run("kubectl", &["create", "--dry-run=client", "-o", "json", "-f", "-"], yaml).ok();
     assert_eq!(as_kubectl_reads(&cluster.plugin(&["coredns", "-f", "-"], &input).ok()), as_kubectl_reads(&input));
     let pinned = cluster.plugin(&["pin", "a", "b", "-f", "-"], &input).ok();
     for args in [&["spread", "-f", "-"][..], &["spread", "--required", "-f", "-"]] {
@@ -82,14 +83,20 @@ fn replicas_that_stacked_land_apart_even_where_two_nodes_share_a_hostname_label(
     cluster.start_component("kube-scheduler", &[]);
     cluster.start_component("kube-controller-manager", &["--controllers=deployment,replicaset"]);
     let deployment = |name: &str| {
-        let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod("", json!({}), prefers("roomy"))["spec"]});
+        let template =
+            json!({"metadata": {"labels": {"app": name}}, "spec": pod("", json!({}), prefers("roomy"))["spec"]});
         let spec = json!({"replicas": 2, "selector": {"matchLabels": {"app": name}}, "template": template});
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name, "namespace": "default"}, "spec": spec})
     };
     let hosts = |selector: &str, count| {
         let mut hosts = Vec::new();
         until("all are placed", || {
-            hosts = cluster.admin.items(&format!("{PODS}?labelSelector={selector}")).iter().filter_map(|pod| Some(pod["spec"]["nodeName"].as_str()?.to_owned())).collect();
+            hosts = cluster
+                .admin
+                .items(&format!("{PODS}?labelSelector={selector}"))
+                .iter()
+                .filter_map(|pod| Some(pod["spec"]["nodeName"].as_str()?.to_owned()))
+                .collect();
             hosts.len() == count
         });
         hosts.sort();
@@ -107,7 +114,10 @@ fn replicas_that_stacked_land_apart_even_where_two_nodes_share_a_hostname_label(
     assert_eq!(hosts("app%3Dspread", 2), ["a", "b"]);
     if !cluster.version.starts_with("1.25") {
         // Neither the empty, tainted control plane nor the old revision blocks a roll-out.
-        merge(&mut spread, json!({"spec": {"strategy": {"rollingUpdate": {"maxSurge": 2}}, "template": {"metadata": {"labels": {"new": ""}}}}}));
+        merge(
+            &mut spread,
+            json!({"spec": {"strategy": {"rollingUpdate": {"maxSurge": 2}}, "template": {"metadata": {"labels": {"new": ""}}}}}),
+        );
         cluster.admin.apply(&spread).ok();
         assert_eq!(hosts("new", 2), ["a", "b"]);
     }
@@ -115,17 +125,27 @@ fn replicas_that_stacked_land_apart_even_where_two_nodes_share_a_hostname_label(
 
 /// Each has a resource that no other has.
 fn random_node(random: &mut fastrand::Rng, n: usize) -> Value {
-    let (zone, rack) = ((random.u8(..8) > 0).then(|| format!("z{}", random.u8(..3))), (random.u8(..6) > 0).then(|| format!("r{}", random.u8(..2))));
+    let (zone, rack) = (
+        (random.u8(..8) > 0).then(|| format!("z{}", random.u8(..3))),
+        (random.u8(..6) > 0).then(|| format!("r{}", random.u8(..2))),
+    );
     let own = json!({format!("example.com/n{n}"): "1"});
-    let taints = (random.u8(..4) == 0).then(|| json!([{"key": "t", "effect": random.choice(["NoSchedule", "NoExecute", "PreferNoSchedule"])}]));
+    let taints = (random.u8(..4) == 0)
+        .then(|| json!([{"key": "t", "effect": random.choice(["NoSchedule", "NoExecute", "PreferNoSchedule"])}]));
     json!({"metadata": {"labels": {ZONE: zone, "rack": rack, "disk": random.choice(["ssd", "ssd", "hdd"])}}, "spec": {"taints": taints, "unschedulable": random.u8(..10) == 0}, "status": {"capacity": own, "allocatable": own}})
 }
 
 fn random_spec(random: &mut fastrand::Rng) -> Value {
     let mut constraints = Vec::new();
-    for key in [ZONE, "rack", HOSTNAME].into_iter().filter(|key| *key == ZONE || random.u8(..3) == 0).collect::<Vec<_>>() {
+    for key in
+        [ZONE, "rack", HOSTNAME].into_iter().filter(|key| *key == ZONE || random.u8(..3) == 0).collect::<Vec<_>>()
+    {
         let hard = random.u8(..5) > 0;
-        let selector = [json!({"matchLabels": {"app": "web"}}), json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]}), json!({"matchLabels": {"app": "other"}})];
+        let selector = [
+            json!({"matchLabels": {"app": "web"}}),
+            json!({"matchExpressions": [{"key": "app", "operator": "Exists"}]}),
+            json!({"matchLabels": {"app": "other"}}),
+        ];
         constraints.push(json!({
             "topologyKey": key, "maxSkew": random.u8(1..3), "whenUnsatisfiable": if hard { "DoNotSchedule" } else { "ScheduleAnyway" },
             "labelSelector": selector[random.usize(..5).saturating_sub(2)], "minDomains": (hard && random.u8(..4) == 0).then_some(4),
@@ -133,7 +153,10 @@ fn random_spec(random: &mut fastrand::Rng) -> Value {
             "matchLabelKeys": random.bool().then_some(["revision"]),
         }));
     }
-    let (selector, tolerations) = (random.bool().then(|| json!({"disk": "ssd"})), (random.u8(..3) == 0).then(|| json!([{"key": "t", "operator": "Exists"}])));
+    let (selector, tolerations) = (
+        random.bool().then(|| json!({"disk": "ssd"})),
+        (random.u8(..3) == 0).then(|| json!([{"key": "t", "operator": "Exists"}])),
+    );
     json!({"topologySpreadConstraints": constraints, "nodeSelector": selector, "tolerations": tolerations})
 }
 
@@ -146,14 +169,17 @@ fn the_domains_that_can_take_the_next_pod_are_those_that_the_real_scheduler_allo
         let mut random = fastrand::Rng::with_seed(seed);
         let nodes: Vec<_> = (0..7).map(|n| cluster.add_node(&format!("n{n}"), random_node(&mut random, n))).collect();
         for n in 0..random.u8(4..14) {
-            let labels = json!({"app": random.choice(["web", "web", "web", "other"]), "revision": random.choice(["1", "2"])});
+            let labels =
+                json!({"app": random.choice(["web", "web", "web", "other"]), "revision": random.choice(["1", "2"])});
             let mut placed = pod(&format!("p{n}"), labels, json!({"nodeName": format!("n{}", random.u8(..7))}));
             let namespace = if random.u8(..8) == 0 { "other" } else { "default" };
             placed["metadata"]["namespace"] = json!(namespace);
             cluster.admin.apply(&placed).ok();
             let path = nodevouch_harness::client::path_of(&placed);
             match random.u8(..8) {
-                0 => drop(cluster.admin.merge(&format!("{path}/status"), &json!({"status": {"phase": "Succeeded"}})).ok()),
+                0 => drop(
+                    cluster.admin.merge(&format!("{path}/status"), &json!({"status": {"phase": "Succeeded"}})).ok(),
+                ),
                 1 => drop(cluster.admin.send("DELETE", &path, "application/json", "").ok()),
                 _ => {}
             }
@@ -172,7 +198,10 @@ fn the_domains_that_can_take_the_next_pod_are_those_that_the_real_scheduler_allo
             // Other nodes are ruled out by a resource, since an affinity would change which domains count.
             let probe = format!("probe-{seed}-{name}");
             let mut pod = next.clone();
-            merge(&mut pod, json!({"metadata": {"name": probe}, "spec": {"containers": [{"name": "c", "image": "none", "resources": {"limits": {format!("example.com/{name}"): 1}}}]}}));
+            merge(
+                &mut pod,
+                json!({"metadata": {"name": probe}, "spec": {"containers": [{"name": "c", "image": "none", "resources": {"limits": {format!("example.com/{name}"): 1}}}]}}),
+            );
             let placed = schedule(&cluster, &pod).is_some();
             // The scheduler learns of this before it learns of the next probe, on the same watch.
             cluster.admin.delete(&format!("{PODS}/{probe}")).ok();
@@ -180,15 +209,37 @@ fn the_domains_that_can_take_the_next_pod_are_those_that_the_real_scheduler_allo
         };
         let feasible: Vec<_> = nodes.iter().filter(takes).collect();
         for constraint in survey["workloads"][0]["constraints"].as_array().unwrap() {
-            let (key, domains) = (constraint["topologyKey"].as_str().unwrap(), constraint["domains"].as_array().unwrap());
-            let said: BTreeSet<_> = domains.iter().filter(|domain| domain["canTakeNext"] == true).map(|domain| domain["name"].as_str()).collect();
-            let peers = || next["spec"]["topologySpreadConstraints"].as_array().unwrap().iter().filter(|c| c["whenUnsatisfiable"] == constraint["whenUnsatisfiable"]);
-            let counted = feasible.iter().filter(|node| peers().all(|c| node["metadata"]["labels"][c["topologyKey"].as_str().unwrap()].is_string()));
-            assert_eq!(said, counted.map(|node| node["metadata"]["labels"][key].as_str()).collect(), "seed {seed}: {constraint}");
+            let (key, domains) =
+                (constraint["topologyKey"].as_str().unwrap(), constraint["domains"].as_array().unwrap());
+            let said: BTreeSet<_> = domains
+                .iter()
+                .filter(|domain| domain["canTakeNext"] == true)
+                .map(|domain| domain["name"].as_str())
+                .collect();
+            let peers = || {
+                next["spec"]["topologySpreadConstraints"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .filter(|c| c["whenUnsatisfiable"] == constraint["whenUnsatisfiable"])
+            };
+            let counted = feasible.iter().filter(|node| {
+                peers().all(|c| node["metadata"]["labels"][c["topologyKey"].as_str().unwrap()].is_string())
+            });
+            assert_eq!(
+                said,
+                counted.map(|node| node["metadata"]["labels"][key].as_str()).collect(),
+                "seed {seed}: {constraint}"
+            );
             answers.extend(domains.iter().map(|domain| domain["canTakeNext"] == true));
         }
         cluster.others.clear();
-        [PODS, "/api/v1/namespaces/other/pods", NODES].into_iter().for_each(|path| drop(cluster.admin.delete(path).ok()));
+        [PODS, "/api/v1/namespaces/other/pods", NODES]
+            .into_iter()
+            .for_each(|path| drop(cluster.admin.delete(path).ok()));
     }
-    assert!([true, false].iter().all(|answer| answers.iter().filter(|said| *said == answer).count() >= 10), "{answers:?}");
+    assert!(
+        [true, false].iter().all(|answer| answers.iter().filter(|said| *said == answer).count() >= 10),
+        "{answers:?}"
+    );
 }

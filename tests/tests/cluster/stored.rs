@@ -14,7 +14,8 @@ fn what_the_first_release_stored_is_read_and_none_of_it_is_rewritten() {
     let cluster = Cluster::start();
     let keys = ["example.com/held", "example.com/orphan", "example.com/deleted", "example.com/dormant"];
     let node = cluster.add_node("a", with_labels(keys.iter().map(|key| (*key, json!("x"))).collect()));
-    let crd = cluster.admin.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodelabelrules.nodevouch.io").ok();
+    let crd =
+        cluster.admin.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodelabelrules.nodevouch.io").ok();
     let ca = Ca::default();
     let fills = [
         ("NODE_UID", node["metadata"]["uid"].as_str().unwrap().to_owned()),
@@ -28,11 +29,17 @@ fn what_the_first_release_stored_is_read_and_none_of_it_is_rewritten() {
 
     let controller = cluster.controller(&[]);
     cluster.until_label("a", "example.com/deleted", "-");
-    assert_eq!([VERIFIED, crate::HOSTNAME, "example.com/kernel"].map(|key| cluster.label("a", key)), ["true", "A.example.com", "6.1.0-a"]);
+    assert_eq!(
+        [VERIFIED, crate::HOSTNAME, "example.com/kernel"].map(|key| cluster.label("a", key)),
+        ["true", "A.example.com", "6.1.0-a"]
+    );
     assert_eq!(keys.map(|key| cluster.label("a", key)), ["x", "x", "-", "x"]);
     nodevouch_harness::until_equal(|| controller.metric("rule_braked", &["held"]), 1.0);
 
     let said = json!({"hostname": report["spec"]["hostname"], "facts": report["spec"]["facts"], "unknown": report["spec"]["unknown"]});
     cluster.report(&controller, &cluster.agent_token("a"), said).ok();
-    assert_eq!((cluster.admin.get(&format!("{REPORTS}/a")).ok(), cluster.bundle(), cluster.writes("secrets")), (report, ca.pem(), writes));
+    assert_eq!(
+        (cluster.admin.get(&format!("{REPORTS}/a")).ok(), cluster.bundle(), cluster.writes("secrets")),
+        (report, ca.pem(), writes)
+    );
 }

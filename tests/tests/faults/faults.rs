@@ -62,9 +62,13 @@ pub fn pause(world: &mut World) {
 
 pub fn away(world: &mut World) {
     world.replicas.iter_mut().for_each(|replica| _ = replica.process.stop(Signal::SIGTERM));
-    let refusals = |world: &World| world.agents.iter().map(|agent| agent.log().matches("cannot reach").count()).collect::<Vec<_>>();
+    let refusals = |world: &World| {
+        world.agents.iter().map(|agent| agent.log().matches("cannot reach").count()).collect::<Vec<_>>()
+    };
     let (before, more) = (refusals(world), if world.long { 40 } else { 3 });
-    until("every agent has been failing", || refusals(world).iter().zip(&before).all(|(now, before)| *now >= before + more));
+    until("every agent has been failing", || {
+        refusals(world).iter().zip(&before).all(|(now, before)| *now >= before + more)
+    });
     world.replicas.iter_mut().for_each(|replica| world.cluster.restart(replica));
 }
 
@@ -91,7 +95,11 @@ pub fn expired_watches(world: &mut World) {
 
 /// First the later pages of Nodes are cut, then reports and rules cannot be listed at all, each with empty caches.
 pub fn broken_lists(world: &mut World) {
-    for (resource, part, fault) in [("nodes", "continue=e", Injected::Cut), ("nodereports", "", Injected::Status(500)), ("nodelabelrules", "", Injected::Cut)] {
+    for (resource, part, fault) in [
+        ("nodes", "continue=e", Injected::Cut),
+        ("nodereports", "", Injected::Status(500)),
+        ("nodelabelrules", "", Injected::Cut),
+    ] {
         let path = format!("/{resource}?");
         world.proxy.fail(move |line| (line.contains(&path) && line.contains(part)).then_some(fault));
         world.restart_both();
@@ -166,7 +174,10 @@ pub fn delete_report_crd(world: &mut World) {
 
 pub fn delete_rule_crd(world: &mut World) {
     delete_crd(world, "nodelabelrules");
-    world.cluster.apply_rule("first-back", json!({"match": [{"field": "name", "operator": "In", "values": ["none"]}], "labels": {"example.com/none": ""}}));
+    world.cluster.apply_rule(
+        "first-back",
+        json!({"match": [{"field": "name", "operator": "In", "values": ["none"]}], "labels": {"example.com/none": ""}}),
+    );
     world.cluster.flush(&name(AGENTS - 1));
     world.apply_rules();
 }
@@ -186,7 +197,8 @@ pub fn namesakes(world: &mut World) {
         world.cluster.admin.delete(&format!("{NODES}/{node}")).ok();
         let uid = world.cluster.add_node(&node, json!({}))["metadata"]["uid"].as_str().unwrap().to_owned();
         world.cluster.until_label(&node, VERIFIED, "false");
-        let (replica, refused) = (&world.replicas[index], || world.replicas[index].metric("reports_total", &["NodeReplaced"]));
+        let (replica, refused) =
+            (&world.replicas[index], || world.replicas[index].metric("reports_total", &["NodeReplaced"]));
         let before = refused();
         until("its old agent has been refused", || refused() >= before + 2.0 || world.ever_became_verified(&uid));
         world.cluster.flush(&node);

@@ -48,7 +48,11 @@ fn an_api_server_that_fails_loses_no_label() {
 
 #[test]
 fn a_network_that_fails_loses_no_label() {
-    run(&[("silent watches", faults::silence), ("slow answers, 429 and 500", faults::flaky), ("a webhook that refuses one Node", faults::webhook)]);
+    run(&[
+        ("silent watches", faults::silence),
+        ("slow answers, 429 and 500", faults::flaky),
+        ("a webhook that refuses one Node", faults::webhook),
+    ]);
 }
 
 #[test]

@@ -14,7 +14,8 @@ use serde_json::json;
 pub const AGENTS: usize = 6;
 const OTHERS: usize = 230;
 /// How many labels the rules and the facts give a verified worker.
-const EARNED: &str = "node-role.kubernetes.io/worker,example.com/os=debian,facts.nodevouch.io/hostname,facts.nodevouch.io/os.id";
+const EARNED: &str =
+    "node-role.kubernetes.io/worker,example.com/os=debian,facts.nodevouch.io/hostname,facts.nodevouch.io/os.id";
 
 pub struct World {
     pub agents: Vec<Process>,
@@ -38,7 +39,9 @@ impl World {
     pub fn start(seed: u64, long: bool) -> Self {
         let cluster = Cluster::start();
         let others = if long { 3 * OTHERS } else { OTHERS };
-        in_parallel(others, |n| cluster.add_node(&format!("other-{n}"), if n < 3 { kubeadm_marks() } else { json!({}) }));
+        in_parallel(others, |n| {
+            cluster.add_node(&format!("other-{n}"), if n < 3 { kubeadm_marks() } else { json!({}) })
+        });
         cluster.folder.write("host/etc/os-release", "ID=debian");
         let proxy = Proxy::start(&cluster);
         // With no brake, so that a wrong removal shows.
@@ -56,7 +59,10 @@ impl World {
         };
         world.apply_rules();
         (0..AGENTS).for_each(|index| world.start_agent(index, &world.cluster.join(&name(index))));
-        until_equal(|| [EARNED, "example.com/every"].map(|selector| world.cluster.count(selector)), [AGENTS, AGENTS + others]);
+        until_equal(
+            || [EARNED, "example.com/every"].map(|selector| world.cluster.count(selector)),
+            [AGENTS, AGENTS + others],
+        );
         world.checked = world.recorder.changes().len();
         world
     }
@@ -80,22 +86,39 @@ impl World {
         for (replica, before) in self.replicas.iter().zip(self.replicas.each_ref().map(accepted)) {
             until("reports are accepted again", || accepted(replica) > before);
         }
-        until_equal(|| (self.cluster.admin.items(REPORTS).len(), self.cluster.count(&format!("{VERIFIED}=true,{EARNED}"))), (AGENTS, AGENTS));
+        until_equal(
+            || (self.cluster.admin.items(REPORTS).len(), self.cluster.count(&format!("{VERIFIED}=true,{EARNED}"))),
+            (AGENTS, AGENTS),
+        );
         // A new rule reaches the last Node only once the leader has planned every one before it.
         self.cluster.flush(&name(AGENTS - 1));
         let key = format!("example.com/round-{}", self.random.u32(..));
-        self.cluster.apply_rule("round", json!({"match": [{"field": "name", "operator": "In", "values": [name(AGENTS - 1)]}], "labels": {&key: ""}}));
+        self.cluster.apply_rule(
+            "round",
+            json!({"match": [{"field": "name", "operator": "In", "values": [name(AGENTS - 1)]}], "labels": {&key: ""}}),
+        );
         self.cluster.until_label(&name(AGENTS - 1), &key, "");
 
         let changes = self.recorder.changes();
         let is_test_own = |key: &str| key == "nodevouch.io/probe" || key.starts_with("example.com/round-");
-        let wrong: Vec<_> = changes[self.checked..].iter().filter(|change| !is_test_own(&change.key) && !self.settling.contains(&change.uid)).collect();
-        assert!(wrong.is_empty(), "{} labels changed after {fault}, such as {:#?}", wrong.len(), &wrong[..wrong.len().min(3)]);
+        let wrong: Vec<_> = changes[self.checked..]
+            .iter()
+            .filter(|change| !is_test_own(&change.key) && !self.settling.contains(&change.uid))
+            .collect();
+        assert!(
+            wrong.is_empty(),
+            "{} labels changed after {fault}, such as {:#?}",
+            wrong.len(),
+            &wrong[..wrong.len().min(3)]
+        );
         self.checked = changes.len();
         self.settling.clear();
     }
 
     pub fn ever_became_verified(&self, uid: &str) -> bool {
-        self.recorder.changes().iter().any(|change| change.uid == uid && change.key == VERIFIED && change.to.as_deref() == Some("true"))
+        self.recorder
+            .changes()
+            .iter()
+            .any(|change| change.uid == uid && change.key == VERIFIED && change.to.as_deref() == Some("true"))
     }
 }

@@ -17,12 +17,18 @@ pub fn enter(test: &str) -> Option<PathBuf> {
     if let Some(archive) = std::env::var_os(INSIDE) {
         return Some(archive.into());
     } else if !nix::unistd::geteuid().is_root() {
-        let _ = std::io::Write::write_all(&mut std::io::stderr(), b"\nSKIPPED: the test on real kubelets needs root. CI runs it.\n");
+        let _ = std::io::Write::write_all(
+            &mut std::io::stderr(),
+            b"\nSKIPPED: the test on real kubelets needs root. CI runs it.\n",
+        );
         return None;
     }
     for program in ["containerd", "runc", "ip", "iptables", "conntrack", "/usr/lib/cni/ptp"] {
         let found = Command::new(program).arg("--version").output().is_ok();
-        assert!(found, "{program} is missing: apt-get install containerd runc containernetworking-plugins iproute2 iptables conntrack");
+        assert!(
+            found,
+            "{program} is missing: apt-get install containerd runc containernetworking-plugins iproute2 iptables conntrack"
+        );
     }
     ["kubelet", "etcd", "kubectl", "helm", "coredns"].into_iter().for_each(|program| drop(tools::tool(program)));
     nodevouch_harness::programs::build(false);
@@ -31,20 +37,41 @@ pub fn enter(test: &str) -> Option<PathBuf> {
 
     let (before, folder) = (container_cgroups(), nodevouch_harness::process::Folder::default());
     let mut unshare = Command::new("unshare");
-    unshare.args(["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]).arg(std::env::current_exe().unwrap());
+    unshare
+        .args(["--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"])
+        .arg(std::env::current_exe().unwrap());
     // Its temporary files are removed from out here, once its mounts have gone with it.
-    unshare.args([test, "--exact", "--nocapture"]).env(INSIDE, archive).env("NODEVOUCH_TEST_BUILT", "1").env("TMPDIR", folder.path(""));
+    unshare
+        .args([test, "--exact", "--nocapture"])
+        .env(INSIDE, archive)
+        .env("NODEVOUCH_TEST_BUILT", "1")
+        .env("TMPDIR", folder.path(""));
     let result = output(&mut unshare, "");
-    container_cgroups().iter().filter(|cgroup| !before.contains(cgroup)).for_each(|cgroup| drop(std::fs::remove_dir(cgroup)));
+    container_cgroups()
+        .iter()
+        .filter(|cgroup| !before.contains(cgroup))
+        .for_each(|cgroup| drop(std::fs::remove_dir(cgroup)));
     assert!(result.ok().contains("1 passed"));
     None
 }
 
 /// containerd's cgroups, children first. They are the one thing that outlives the namespaces. None in use can be removed.
 fn container_cgroups() -> Vec<PathBuf> {
-    let folders = |path: &Path| path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect::<Vec<_>>();
+    let folders = |path: &Path| {
+        path.read_dir()
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|path| path.is_dir())
+            .collect::<Vec<_>>()
+    };
     let root = Path::new("/sys/fs/cgroup");
-    let parents = folders(root).into_iter().chain([root.to_owned()]).map(|hierarchy| hierarchy.join("k8s.io")).filter(|path| path.is_dir());
+    let parents = folders(root)
+        .into_iter()
+        .chain([root.to_owned()])
+        .map(|hierarchy| hierarchy.join("k8s.io"))
+        .filter(|path| path.is_dir());
     parents.flat_map(|parent| [folders(&parent), vec![parent]].concat()).collect()
 }
 
@@ -56,20 +83,36 @@ fn run(line: &str) {
 /// Each node is its name and its hostname.
 pub fn start(archive: &Path, nodes: &[(&str, &str)]) -> Cluster {
     run("mount -t tmpfs none /run");
-    ["link set lo up", "link add bridge0 type bridge", &format!("address add {BRIDGE}/24 dev bridge0"), "link set bridge0 up"].map(|line| run(&format!("ip {line}")));
-    let mut cluster = Cluster::bare(&Options { version: KUBERNETES[0], address: BRIDGE, rsa_tokens: true, ..Options::default() });
+    for line in [
+        "link set lo up",
+        "link add bridge0 type bridge",
+        &format!("address add {BRIDGE}/24 dev bridge0"),
+        "link set bridge0 up",
+    ] {
+        run(&format!("ip {line}"));
+    }
+    let mut cluster =
+        Cluster::bare(&Options { version: KUBERNETES[0], address: BRIDGE, rsa_tokens: true, ..Options::default() });
     let root_ca = format!("--root-ca-file={}", cluster.folder.path("ca.crt").display());
-    cluster.start_component("kube-controller-manager", &[&root_ca, &format!("--flex-volume-plugin-dir={}", cluster.folder.path("plugins").display())]);
+    cluster.start_component(
+        "kube-controller-manager",
+        &[&root_ca, &format!("--flex-volume-plugin-dir={}", cluster.folder.path("plugins").display())],
+    );
     cluster.start_component("kube-scheduler", &[]);
 
     // Any image that sleeps will do for a sandbox, and an agent with no credentials does.
-    let (pause, agent) = (cluster.folder.path("pause.tar"), std::fs::read(tools::target_folder().join("release/nodevouch-agent")).unwrap());
+    let (pause, agent) = (
+        cluster.folder.path("pause.tar"),
+        std::fs::read(tools::target_folder().join("release/nodevouch-agent")).unwrap(),
+    );
     let sleep = ["/pause", "--controller-url=https://127.0.0.1:1", "--ca-file=/none", "--token-file=/none"];
     image::write(&pause, "localhost/pause:1", &[("pause".to_owned(), agent)], &sleep);
 
     for (index, (name, hostname)) in nodes.iter().enumerate() {
         let inside = |line: &str| format!("-n {name} {line}");
-        let routes = (0..nodes.len()).filter(|other| *other != index).map(|other| inside(&format!("route add 10.78.{other}.0/24 via 10.77.0.1{other}")));
+        let routes = (0..nodes.len())
+            .filter(|other| *other != index)
+            .map(|other| inside(&format!("route add 10.78.{other}.0/24 via 10.77.0.1{other}")));
         let lines = [
             format!("netns add {name}"),
             format!("link add veth{index} type veth peer name eth0 netns {name}"),
@@ -83,8 +126,20 @@ pub fn start(archive: &Path, nodes: &[(&str, &str)]) -> Cluster {
         lines.into_iter().chain(routes).for_each(|line| run(&format!("ip {line}")));
         cluster.kubeconfig_for("system:nodes", &format!("system:node:{name}"));
         let mut node = Command::new("nsenter");
-        node.arg(format!("--net=/run/netns/{name}")).args(["unshare", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]);
-        node.arg(repository("tests/whole-node.sh")).arg(cluster.folder.path(name)).args([name, hostname, &*index.to_string()]);
+        node.arg(format!("--net=/run/netns/{name}")).args([
+            "unshare",
+            "--mount",
+            "--uts",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            "--mount-proc",
+        ]);
+        node.arg(repository("tests/whole-node.sh")).arg(cluster.folder.path(name)).args([
+            name,
+            hostname,
+            &*index.to_string(),
+        ]);
         node.args([tools::tool("kubelet"), tools::tool("kube-proxy"), archive.to_owned(), pause.clone()]);
         cluster.others.push(Process::start(&mut node, &cluster.folder.path(&format!("nodevouch-node-{name}.log"))));
     }
@@ -92,7 +147,10 @@ pub fn start(archive: &Path, nodes: &[(&str, &str)]) -> Cluster {
 }
 
 pub fn start_dns(cluster: &mut Cluster) {
-    let corefile = format!(".:53 {{\n bind {BRIDGE}\n kubernetes cluster.local {{\n kubeconfig {} test\n }}\n}}\n", cluster.kubeconfig);
+    let corefile = format!(
+        ".:53 {{\n bind {BRIDGE}\n kubernetes cluster.local {{\n kubeconfig {} test\n }}\n}}\n",
+        cluster.kubeconfig
+    );
     let mut coredns = Command::new(tools::tool("coredns"));
     coredns.args(["-conf", &cluster.folder.write("Corefile", corefile)]);
     cluster.others.push(Process::start(&mut coredns, &cluster.folder.path("coredns.log")));

@@ -16,10 +16,26 @@ const PODS: &str = "/api/v1/namespaces/nodevouch/pods";
 fn the_chart_installs_upgrades_and_leaves_cleanly() {
     let Some(archive) = machine::enter("the_chart_installs_upgrades_and_leaves_cleanly") else { return };
     let mut cluster = machine::start(&archive, &[("cp", "cp"), ("worker", "Real-Host.example.com")]);
-    let untainted = || cluster.admin.items(NODES).iter().filter(|node| node["spec"]["taints"].is_null() && node["status"]["conditions"].to_string().contains("KubeletReady")).count();
+    let untainted = || {
+        cluster
+            .admin
+            .items(NODES)
+            .iter()
+            .filter(|node| {
+                node["spec"]["taints"].is_null() && node["status"]["conditions"].to_string().contains("KubeletReady")
+            })
+            .count()
+    };
     until_equal(untainted, 2);
     cluster.mark_control_plane("cp");
-    let state = |cluster: &Cluster| cluster.admin.items(NODES).iter().map(|node| json!([node["metadata"]["labels"], node["metadata"]["annotations"], node["spec"]])).collect::<Vec<_>>();
+    let state = |cluster: &Cluster| {
+        cluster
+            .admin
+            .items(NODES)
+            .iter()
+            .map(|node| json!([node["metadata"]["labels"], node["metadata"]["annotations"], node["spec"]]))
+            .collect::<Vec<_>>()
+    };
     let before = state(&cluster);
 
     install(&cluster);
@@ -31,7 +47,9 @@ fn the_chart_installs_upgrades_and_leaves_cleanly() {
     cluster.until_label("worker", "node-role.kubernetes.io/worker", "");
     let (recorder, old_pods) = (Recorder::start(&cluster), pods(&cluster));
     helm(&cluster, &["upgrade", "--set=logFormat=json"]);
-    until("every pod is a new one", || pods(&cluster).len() == 4 && pods(&cluster).iter().all(|pod| !old_pods.contains(pod)));
+    until("every pod is a new one", || {
+        pods(&cluster).len() == 4 && pods(&cluster).iter().all(|pod| !old_pods.contains(pod))
+    });
     cluster.flush("worker");
     cluster.run("helm", &["uninstall", "nodevouch", "--namespace", NAMESPACE, "--wait"], "").ok();
     until_equal(|| pods(&cluster).len(), 0);
@@ -42,15 +60,33 @@ fn the_chart_installs_upgrades_and_leaves_cleanly() {
 }
 
 fn pods(cluster: &Cluster) -> Vec<String> {
-    cluster.admin.items(&format!("{PODS}?labelSelector=app.kubernetes.io/name")).iter().map(|pod| name_of(pod).to_owned()).collect()
+    cluster
+        .admin
+        .items(&format!("{PODS}?labelSelector=app.kubernetes.io/name"))
+        .iter()
+        .map(|pod| name_of(pod).to_owned())
+        .collect()
 }
 
 fn helm(cluster: &Cluster, args: &[&str]) {
     let chart = repository("deploy/chart");
-    let common = ["nodevouch", chart.to_str().unwrap(), "--namespace", NAMESPACE, "--set=image.pullPolicy=Never", "--wait", "--timeout=4m"];
+    let common = [
+        "nodevouch",
+        chart.to_str().unwrap(),
+        "--namespace",
+        NAMESPACE,
+        "--set=image.pullPolicy=Never",
+        "--wait",
+        "--timeout=4m",
+    ];
     let result = cluster.run("helm", &[args, &common].concat(), "");
     let show = |args: &[&str]| cluster.run("kubectl", &[args, &["--namespace", NAMESPACE]].concat(), "").stdout;
-    assert!(result.status.success(), "{result:?}\n{}{}", show(&["get", "pods,events"]), show(&["logs", "-l", "app.kubernetes.io/name"]));
+    assert!(
+        result.status.success(),
+        "{result:?}\n{}{}",
+        show(&["get", "pods,events"]),
+        show(&["logs", "-l", "app.kubernetes.io/name"])
+    );
 }
 
 /// No cluster DNS runs yet.
@@ -58,7 +94,10 @@ fn install(cluster: &Cluster) {
     cluster.run("kubectl", &["apply", "-f", repository("deploy/manifests/namespace.yaml").to_str().unwrap()], "").ok();
     helm(cluster, &["install"]);
     until_equal(|| cluster.count(&format!("{VERIFIED}=true,facts.nodevouch.io/os.id")), 2);
-    assert_eq!(["cp", "worker"].map(|name| cluster.label(name, "facts.nodevouch.io/hostname")), ["cp", "Real-Host.example.com"]);
+    assert_eq!(
+        ["cp", "worker"].map(|name| cluster.label(name, "facts.nodevouch.io/hostname")),
+        ["cp", "Real-Host.example.com"]
+    );
     assert_eq!([cluster.label("cp", CONTROL_PLANE), cluster.label("cp", SCHEDULABLE)], ["true", "false"]);
     let controllers = cluster.admin.items(&format!("{PODS}?labelSelector=app.kubernetes.io/component%3Dcontroller"));
     assert_ne!(controllers[0]["spec"]["nodeName"], controllers[1]["spec"]["nodeName"]);
@@ -83,7 +122,10 @@ fn node_ports_answer(cluster: &Cluster) {
 /// A statically linked glibc program can crash on that. This pod also tolerates the control plane, and keeps away by our label.
 fn a_name_is_looked_up_inside_the_image(cluster: &Cluster) {
     let mut spec: Value = cluster.admin.get("/apis/apps/v1/namespaces/nodevouch/daemonsets/nodevouch-agent").ok()["spec"]["template"]["spec"].take();
-    nodevouch_harness::nodes::merge(&mut spec, json!({"enableServiceLinks": false, "restartPolicy": "OnFailure", "nodeSelector": {CONTROL_PLANE: "false"}}));
+    nodevouch_harness::nodes::merge(
+        &mut spec,
+        json!({"enableServiceLinks": false, "restartPolicy": "OnFailure", "nodeSelector": {CONTROL_PLANE: "false"}}),
+    );
     assert_eq!(spec["containers"][0]["image"], image::NAME);
     spec["containers"][0]["args"].as_array_mut().unwrap().push(json!("--once"));
     cluster.admin.post(PODS, &json!({"metadata": {"name": "by-name"}, "spec": spec})).ok();

@@ -35,16 +35,23 @@ fn a_crate_outside_the_checkout_runs_against_the_packaged_library() {
     output(cargo(&["package", "--package=nodevouch", "--allow-dirty"]).env("CARGO_TARGET_DIR", &target), "").ok();
     let archive = std::fs::File::open(target.join(format!("package/nodevouch-{VERSION}.crate"))).unwrap();
     tar::Archive::new(flate2::read::GzDecoder::new(archive)).unpack(folder.path("")).unwrap();
-    let release = |name, version, kubernetes| format!("{name} = {{ package = 'k8s-openapi', version = '{version}', features = ['{kubernetes}'], optional = true }}\n");
+    let release = |name, version, kubernetes| {
+        format!(
+            "{name} = {{ package = 'k8s-openapi', version = '{version}', features = ['{kubernetes}'], optional = true }}\n"
+        )
+    };
     let manifest = format!(
         "[package]\nname = 'user'\nedition = '2024'\n[profile.dev]\ndebug = false\n[features]\n\
          convert = ['old', 'middle', 'new', 'nodevouch/k8s-openapi-0_27', 'nodevouch/k8s-openapi-0_28', 'nodevouch/k8s-openapi-0_29']\n\
          [dependencies]\nnodevouch = {{ path = '../nodevouch-{VERSION}' }}\nserde_json = '1'\n{}{}{}",
-        release("old", "0.27", "earliest"), release("middle", "0.28", "v1_34"), release("new", "0.29", "latest"),
+        release("old", "0.27", "earliest"),
+        release("middle", "0.28", "v1_34"),
+        release("new", "0.29", "latest"),
     );
     folder.write("user/Cargo.toml", manifest);
     folder.write("user/src/main.rs", PROGRAM);
-    let run = |args: &[&str]| output(cargo(args).current_dir(folder.path("user")).env("CARGO_TARGET_DIR", &target), "").ok();
+    let run =
+        |args: &[&str]| output(cargo(args).current_dir(folder.path("user")).env("CARGO_TARGET_DIR", &target), "").ok();
     let tree = run(&["tree", "--prefix=none"]);
     assert!(!["tokio", "kube", "k8s", "rustls", "hyper"].iter().any(|heavy| tree.contains(heavy)), "{tree}");
     assert_eq!([run(&["run"]), run(&["run", "--features=convert"])], ["a trusted\n"; 2]);
@@ -56,9 +63,20 @@ fn the_plugin_installs_from_a_git_url() {
     let folder = Folder::default();
     let url = format!("file://{}", nodevouch_harness::repository("").display());
     let mut install = cargo(&["install", "--locked", "--debug", "--git", &url, "kubectl-nodevouch", "--root"]);
-    install.arg(folder.path("")).current_dir(folder.path("")).env("CARGO_TARGET_DIR", target_folder().join("outside")).env("CARGO_PROFILE_DEV_DEBUG", "false");
+    install
+        .arg(folder.path(""))
+        .current_dir(folder.path(""))
+        .env("CARGO_TARGET_DIR", target_folder().join("outside"))
+        .env("CARGO_PROFILE_DEV_DEBUG", "false");
     output(install.env("CARGO_NET_GIT_FETCH_WITH_CLI", "true"), "").ok();
     let node = nodevouch_harness::nodes::node("a", nodevouch_harness::nodes::kubeadm_marks());
     let mut kubectl = Command::new(nodevouch_harness::tools::tool("kubectl"));
-    assert_eq!(output(kubectl.env("PATH", folder.path("bin")).args(["nodevouch", "is-control-plane", "a", "-f", "-"]), node.to_string()).answer(), (0, "yes"));
+    assert_eq!(
+        output(
+            kubectl.env("PATH", folder.path("bin")).args(["nodevouch", "is-control-plane", "a", "-f", "-"]),
+            node.to_string()
+        )
+        .answer(),
+        (0, "yes")
+    );
 }

@@ -1,6 +1,6 @@
 //! `cargo xtask generate`: the files that are made from the code and the chart.
 
-mod docs;
+pub mod docs;
 mod values;
 
 use std::fs;

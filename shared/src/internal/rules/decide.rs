@@ -104,7 +104,9 @@ impl RuleSet {
             };
             let value = || template?.render(subject);
             let outcome = match decision.outcomes[name.as_str()] {
-                Outcome::Match if template.and_then(|value| value.unknown_operand(subject)).is_some() => Outcome::Unknown,
+                Outcome::Match if template.and_then(|value| value.unknown_operand(subject)).is_some() => {
+                    Outcome::Unknown
+                }
                 outcome => outcome,
             };
             match (outcome, &winner) {

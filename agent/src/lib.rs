@@ -1,0 +1,29 @@
+//! The agent: it tells the controller what its node is.
+//!
+//! ```text
+//! collect (a thread for each source) -> schedule (is it time?) -> send (HTTPS, with the node's credential)
+//! ```
+//!
+//! It opens no port, links no Kubernetes client, and talks to nothing but the controller.
+//! This is a library only so that fuzzers can reach its parsers. It has no stable interface.
+
+mod blocking;
+pub mod collect;
+mod credentials;
+pub mod flags;
+mod health;
+mod run;
+mod schedule;
+mod send;
+mod url;
+
+use nodevouch_support::flags::{fail, parse};
+
+pub fn main() {
+    let flags: flags::Flags = parse();
+    flags.logs.init();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    if let Err(error) = runtime.unwrap_or_else(|error| fail(error, 1)).block_on(run::run(flags)) {
+        fail(error, 1);
+    }
+}

@@ -1,0 +1,138 @@
+//! The cold start and the storm of reports. The controller goes first; then all is undone, and a bare client makes
+//! the very same writes. So the floor has the warmer API server, and leaves the cluster as the controller left it.
+
+use std::sync::Barrier;
+use std::time::Duration;
+
+use nodevouch::internal::labels::VERIFIED;
+use nodevouch_harness::nodes::{Labels, NODES, REPORTS, labels_of, name_of, with_labels};
+use nodevouch_harness::process::Signal;
+use nodevouch_harness::{Client, Controller, NAMESPACE, in_parallel, until};
+use nodevouch_support::backoff::Backoff;
+use serde_json::{Value, json};
+
+use super::figures::Figures;
+use super::fixtures::{self, name};
+use super::fleet::{Fleet, succeeded};
+use super::timed;
+
+pub const COLD: [&str; 2] = ["Cold start to every Node labelled", "Its floor: a patch a node"];
+pub const STORM: [&str; 2] =
+    ["All agents report at once, until all are verified", "Its floor: a review, a report and a patch a node"];
+
+pub fn measure(fleet: &Fleet, figures: &mut Figures) {
+    let Fleet { cluster, count, .. } = fleet;
+    fixtures::rules().iter().for_each(|rule| succeeded(&cluster.admin.apply(rule)));
+    figures.add("Size of a Node", cluster.admin.get(&format!("{NODES}/{}", name(9))).text.len() as f64 / 1000.0, "kB");
+    let (bare, writes_before) = (labels(fleet), cluster.writes("nodes"));
+
+    let mut controller = cluster.start_controller(&cluster.url, NAMESPACE, &[]);
+    let until_patched = |controller: &Controller, times: usize| {
+        until("every Node is patched", || controller.metric("patches_total", &["\"ok\""]) >= (times * count) as f64);
+    };
+    let cold = timed("Cold start", || until_patched(&controller, 1));
+    let labelled = labels(fleet);
+    assert!(labelled.iter().all(|labels| labels[VERIFIED] == "false"));
+    let writes = cluster.writes("nodes") - writes_before;
+
+    let storm = storm(fleet, &controller, || until_patched(&controller, 2));
+    let verified = labels(fleet);
+    assert!(verified.iter().all(|labels| labels[VERIFIED] == "true"));
+    let (peak, reports) = (controller.process.peak_mib(), stored_reports(fleet));
+    eprintln!("  The controller has used {:.1} s of CPU", controller.process.cpu_seconds());
+    controller.process.stop(Signal::SIGTERM);
+
+    let mut heads = Vec::new();
+    timed("Undoing that", || {
+        heads = in_parallel(*count, |index| {
+            succeeded(&cluster.admin.delete(&format!("{REPORTS}/{}", name(index))));
+            let undo = with_labels(difference(&verified[index], &bare[index]));
+            head(cluster.admin.merge(&format!("{NODES}/{}", name(index)), &undo).ok())
+        });
+    });
+    let patch = |index: usize, head: &Value, from: &[Labels], to: &[Labels]| {
+        let mut patch = with_labels(difference(&from[index], &to[index]));
+        nodevouch_harness::nodes::merge(&mut patch, head.clone());
+        let answer = cluster.admin.merge(&format!("{NODES}/{}", name(index)), &patch);
+        succeeded(&answer);
+        answer
+    };
+    let mut answers = Vec::new();
+    let cold_floor = timed("The floor of a cold start", || {
+        answers = in_parallel(*count, |index| patch(index, &heads[index], &bare, &labelled))
+    });
+    let heads: Vec<_> = answers.into_iter().map(|answer| head(answer.json())).collect();
+    let storm_floor = timed("The floor of a storm", || {
+        in_parallel(*count, |index| {
+            let review = json!({"spec": {"token": fleet.tokens[index], "audiences": ["nodevouch"]}});
+            let answer = cluster.admin.post("/apis/authentication.k8s.io/v1/tokenreviews", &review);
+            assert!(answer.text.contains("\"authenticated\":true"));
+            succeeded(&cluster.admin.send("POST", REPORTS, "application/json", &reports[index]));
+            patch(index, &heads[index], &labelled, &verified);
+        });
+    });
+
+    for ([ours, floor], seconds, floor_seconds, ratio) in
+        [(COLD, cold, cold_floor, "Cold start over its floor"), (STORM, storm, storm_floor, "Storm over its floor")]
+    {
+        figures.add(ours, seconds, "s");
+        figures.add(floor, floor_seconds, "s");
+        figures.add(ratio, seconds / floor_seconds, "×").at_most(1.25);
+    }
+    figures.add("Writes a node in the cold start", writes as f64 / *count as f64, "").at_most(1.0);
+    figures.add("Peak memory through both", peak, "MiB").at_most(64.0);
+}
+
+/// Each agent is a thread with a connection of its own, which retries as the real one does.
+fn storm(fleet: &Fleet, controller: &Controller, until_verified: impl FnOnce()) -> f64 {
+    let backoff = Backoff { first: Duration::from_secs(1), cap: Duration::from_mins(1) };
+    let (bundle, url, start) = (fleet.cluster.bundle(), controller.url(), Barrier::new(fleet.count + 1));
+    let agent = |index: usize| {
+        let report = fixtures::report(index).to_string();
+        let send = || {
+            Client::new(&url, &bundle, None).with_token(&fleet.tokens[index]).send(
+                "POST",
+                "/v1/report",
+                "application/json",
+                &report,
+            )
+        };
+        start.wait();
+        let accepted = (1..10).any(|failures| {
+            send().status == 200 || {
+                std::thread::sleep(backoff.after(failures));
+                false
+            }
+        });
+        assert!(accepted, "an agent was refused nine times");
+    };
+    std::thread::scope(|scope| {
+        (0..fleet.count).for_each(|index| drop(scope.spawn(move || agent(index))));
+        start.wait();
+        timed("All agents report at once", until_verified)
+    })
+}
+
+/// By the node's index.
+fn labels(fleet: &Fleet) -> Vec<Labels> {
+    in_parallel(fleet.count, |index| labels_of(&fleet.cluster.node(&name(index))))
+}
+
+/// Each as the controller created it.
+fn stored_reports(fleet: &Fleet) -> Vec<String> {
+    in_parallel(fleet.count, |index| {
+        let mut report = fleet.cluster.admin.get(&format!("{REPORTS}/{}", name(index))).ok();
+        report["metadata"] =
+            json!({"name": name_of(&report), "ownerReferences": report["metadata"]["ownerReferences"]});
+        report.to_string()
+    })
+}
+
+fn head(node: Value) -> Value {
+    json!({"metadata": {"uid": node["metadata"]["uid"], "resourceVersion": node["metadata"]["resourceVersion"]}})
+}
+
+fn difference(from: &Labels, to: &Labels) -> Value {
+    let changed = from.keys().chain(to.keys()).filter(|key| from.get(*key) != to.get(*key));
+    Value::Object(changed.map(|key| (key.clone(), json!(to.get(key)))).collect())
+}
