@@ -5,12 +5,16 @@ use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Method, Request};
+use http_body_util::BodyExt;
+use kube::client::{ClientBuilder, DynBody};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use nodevouch::internal::text::excerpt;
+use nodevouch_support::utf8::Repair;
 use nodevouch_support::{NAME, with_causes};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tower::util::MapResponseLayer;
 
 /// A call takes milliseconds. This lets an admission webhook run into its own default timeout first.
 const CALL_TIMEOUT: Duration = Duration::from_secs(12);
@@ -73,6 +77,8 @@ pub enum ApiError {
     #[error("MissingPermission: {0}; apply the RBAC objects in deploy/manifests, or install the chart")]
     MissingPermission(String),
     #[error("{0}")]
+    TooLarge(String),
+    #[error("{0}")]
     Refused(String),
     #[error("{0}")]
     Unreachable(String),
@@ -90,6 +96,12 @@ impl ApiError {
             404 if call.contains("nodevouch.io") => Self::MissingCrd(call.to_owned()),
             403 if status.message.contains(" cannot ") => Self::MissingPermission(message),
             409 => Self::Conflict(message),
+            // etcd's limit and gRPC's come as internal errors.
+            code if code == 413
+                || ["is too large", "larger than max"].iter().any(|text| status.message.contains(text)) =>
+            {
+                Self::TooLarge(message)
+            }
             code => Self::Refused(format!("{message} ({code})")),
         }
     }
@@ -126,7 +138,7 @@ impl Api {
         config.reset_reader_on_write = true;
         let agent = HeaderValue::from_static(concat!("nodevouch-controller/", env!("CARGO_PKG_VERSION")));
         config.headers.push((USER_AGENT, agent));
-        let client = Client::try_from(config).map_err(|error| format!("the kubeconfig: {}", with_causes(&error)))?;
+        let client = client(config).map_err(|error| format!("the kubeconfig: {}", with_causes(&error)))?;
         let own = Config::incluster().ok().filter(|_| kubeconfig.is_none()).map(|config| config.default_namespace);
         Ok((Self { client }, own))
     }
@@ -207,4 +219,13 @@ impl Api {
     pub async fn delete(&self, path: &str) -> Result<(), ApiError> {
         optional(self.call::<serde::de::IgnoredAny>(Method::DELETE, path, None).await).map(drop)
     }
+}
+
+/// kube's client, with each answer made valid UTF-8.
+fn client(config: kube::Config) -> kube::Result<Client> {
+    let repair = |response: http::Response<Box<DynBody>>| {
+        let mut repair = Repair::default();
+        response.map(|body| body.map_frame(move |frame| frame.map_data(|chunk| repair.chunk(chunk))))
+    };
+    Ok(ClientBuilder::try_from(config)?.with_layer(&MapResponseLayer::new(repair)).build())
 }

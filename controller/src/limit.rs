@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::Hash;
+use std::net::{IpAddr, Ipv6Addr};
 use std::time::{Duration, Instant};
 
 /// Above the nodes of the largest cluster, and about 2 MiB when full.
@@ -52,6 +53,14 @@ impl<K: Hash + Eq> Limiter<K> {
         if let Some(at) = self.whole_at.get_mut(key) {
             *at = at.checked_sub(self.rate.every).unwrap_or(*at);
         }
+    }
+}
+
+/// One host can have a whole IPv6 /64.
+pub fn network(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        address => address,
     }
 }
 

@@ -91,9 +91,18 @@ spec:
                   matchLabels:
                     app.kubernetes.io/name: nodevouch
                     app.kubernetes.io/component: controller
+      # A node that lacks one of these keys gets no score from them. So control planes win even where there is only
+      # one: a replica on a worker would add a trusted node, and no availability.
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: nodevouch
+              app.kubernetes.io/component: controller
+        - maxSkew: 1
+          topologyKey: node-role.kubernetes.io/control-plane
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:

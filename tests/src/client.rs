@@ -75,7 +75,7 @@ impl Client {
         method: &str,
         path: &str,
         content_type: &str,
-        body: &str,
+        body: &[u8],
     ) -> Result<ureq::http::Response<ureq::Body>, ureq::Error> {
         let mut request =
             Request::builder().method(method).uri(format!("{}{path}", self.base)).header("content-type", content_type);
@@ -89,19 +89,21 @@ impl Client {
         }
     }
 
-    pub fn send(&self, method: &str, path: &str, content_type: &str, body: &str) -> Answer {
+    pub fn send(&self, method: &str, path: &str, content_type: &str, body: impl AsRef<[u8]>) -> Answer {
         let read = |response: ureq::http::Response<ureq::Body>| {
-            let ((head, body), mut text) = (response.into_parts(), String::new());
-            body.into_reader().read_to_string(&mut text)?;
+            let ((head, body), mut bytes) = (response.into_parts(), Vec::new());
+            body.into_reader().read_to_end(&mut bytes)?;
+            let text =
+                String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
             Ok(Answer { status: head.status.as_u16(), headers: head.headers, text })
         };
-        self.open(method, path, content_type, body)
+        self.open(method, path, content_type, body.as_ref())
             .and_then(read)
             .unwrap_or_else(|error| Answer { text: error.to_string(), ..Answer::default() })
     }
 
     pub fn stream(&self, path: &str) -> Option<impl Read + use<>> {
-        self.open("GET", path, "application/json", "")
+        self.open("GET", path, "application/json", b"")
             .ok()
             .filter(|response| response.status() == 200)
             .map(|response| response.into_body().into_reader())

@@ -42,6 +42,7 @@ pub struct Controller {
     pub process: Process,
     command: Command,
     pub port: u16,
+    pub admin_port: u16,
     pub admin: Client,
 }
 
@@ -67,7 +68,13 @@ impl Cluster {
             command.arg("--tls-san=127.0.0.1").args(args),
             &self.folder.path(&format!("nodevouch-controller-{port}.log")),
         );
-        Controller { process, command, port, admin: Client::new(&format!("http://127.0.0.1:{admin_port}"), "", None) }
+        Controller {
+            process,
+            command,
+            port,
+            admin_port,
+            admin: Client::new(&format!("http://127.0.0.1:{admin_port}"), "", None),
+        }
     }
 
     /// Kills the process if it still runs, and starts another on the same ports.

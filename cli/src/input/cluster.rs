@@ -6,11 +6,15 @@ use std::time::Duration;
 
 use http::header::USER_AGENT;
 use http::{HeaderValue, Request};
+use http_body_util::BodyExt;
 use kube::Client;
+use kube::client::{ClientBuilder, DynBody};
 use nodevouch::internal::text::excerpt;
+use nodevouch_support::utf8::Repair;
 use nodevouch_support::with_causes;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tower::util::MapResponseLayer;
 
 use super::Kind;
 use crate::error::{Error, Result};
@@ -55,7 +59,7 @@ impl Cluster {
                 .headers
                 .push((USER_AGENT, HeaderValue::from_static(concat!("kubectl-nodevouch/", env!("CARGO_PKG_VERSION")))));
             let impersonates = config.auth_info.impersonate.is_some();
-            let client = Client::try_from(config)
+            let client = client(config)
                 .map_err(|error| Error::Unreachable(format!("the kubeconfig: {}", with_causes(&error))))?;
             Ok((client, impersonates))
         })?;
@@ -144,4 +148,13 @@ impl Drop for Progress {
             self.show("");
         }
     }
+}
+
+/// kube's client, with each answer made valid UTF-8.
+fn client(config: kube::Config) -> kube::Result<Client> {
+    let repair = |response: http::Response<Box<DynBody>>| {
+        let mut repair = Repair::default();
+        response.map(|body| body.map_frame(move |frame| frame.map_data(|chunk| repair.chunk(chunk))))
+    };
+    Ok(ClientBuilder::try_from(config)?.with_layer(&MapResponseLayer::new(repair)).build())
 }

@@ -7,7 +7,7 @@ use nodevouch::internal::allow_lists::{CPU_FLAGS, KERNEL_CONFIGS, KERNEL_MODULES
 use nodevouch::internal::rules::{
     DeletionPolicy, MAX_RULES, Operand, OwnedKeys, RefusalCode, Rule, RuleObject, RuleSet, RuleSpec, Subject,
 };
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::nfd_labels::{self, PREFIX};
 use super::nfd_rules;
@@ -58,7 +58,7 @@ pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
     {
         note(format!("not covered: {}: {why}", candidate.origin));
     }
-    let printed: Vec<_> = built.into_iter().flatten().flatten().collect();
+    let printed = adopting_last(built.into_iter().flatten().flatten().collect());
     if candidates.is_empty() {
         note(format!("no Node has a label under {PREFIX}, and there is no NodeFeatureRule"));
     } else if printed.len() > MAX_RULES {
@@ -69,6 +69,28 @@ pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
     }
     manifests(flags, &printed);
     Ok(!printed.is_empty())
+}
+
+/// Rules are applied one by one, and the first to adopt a key would take it off the nodes that only a later one
+/// matches. So a rule adopts only the keys that it is the last to name, and the others wait for that, refused.
+fn adopting_last(rules: Vec<Value>) -> Vec<Value> {
+    let (mut named_later, mut reversed) = (BTreeSet::new(), Vec::new());
+    for mut rule in rules.into_iter().rev() {
+        let labels = rule["spec"]["labels"].as_object().cloned().unwrap_or_default();
+        let (last, waiting): (Map<_, _>, _) = labels.into_iter().partition(|(key, _)| named_later.insert(key.clone()));
+        let mut waits = rule.clone();
+        if !last.is_empty() {
+            // No other name has a dot.
+            waits["metadata"]["name"] = json!(format!("{}.shared", text(&rule["metadata"]["name"])));
+            rule["spec"]["labels"] = last.into();
+            reversed.push(rule);
+        }
+        if !waiting.is_empty() {
+            (waits["spec"]["labels"], waits["spec"]["adopt"]) = (waiting.into(), json!(false));
+            reversed.push(waits);
+        }
+    }
+    reversed.into_iter().rev().collect()
 }
 
 fn from_feature_rules(source: &Source) -> Vec<Candidate> {

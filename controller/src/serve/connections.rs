@@ -16,6 +16,7 @@ const RECHECK: Duration = Duration::from_millis(20);
 #[derive(Default)]
 struct Open {
     next_id: u64,
+    last_eviction: Option<Instant>,
     /// Since when each has had no request in hand, and how to end it.
     by_id: HashMap<u64, (Option<Instant>, Arc<Notify>)>,
 }
@@ -55,11 +56,17 @@ impl Connections {
     }
 
     fn evict(&self) {
-        let open = lock(&self.open);
+        let open = &mut *lock(&self.open);
         let idle = open.by_id.values().filter_map(|(since, end)| Some(((*since)?, end)));
         if let Some((_, end)) = idle.min_by_key(|(since, _)| *since).filter(|(since, _)| since.elapsed() >= MIN_IDLE) {
             end.notify_one();
+            open.last_eviction = Some(Instant::now());
         }
+    }
+
+    /// Whether the wait for a slot is the doing of idle connections, rather than of work.
+    pub fn is_besieged(&self) -> bool {
+        lock(&self.open).last_eviction.is_some_and(|time| time.elapsed() < 2 * MIN_IDLE)
     }
 
     /// Ends when no request is in hand.

@@ -11,6 +11,7 @@ use http::HeaderValue;
 use http::header::CONNECTION;
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::timeout;
@@ -19,7 +20,9 @@ use tower::ServiceExt;
 use tracing::{debug, warn};
 
 use super::connections::{Connections, Slot};
+use super::lobby::Lobby;
 use crate::flags::Listen;
+use crate::limit::network;
 use crate::verify::Peer;
 
 /// For the handshake, for a request's head, for its body, and for the next request on an idle connection.
@@ -31,6 +34,9 @@ const MAX_AGE: Duration = Duration::from_mins(1);
 const MAX_HEAD_BYTES: usize = 16 * 1024;
 /// Room for every agent of a large cluster at once.
 const BACKLOG: u32 = 8192;
+const MAX_WAITING: rlim_t = 1024;
+/// What the kernel holds for a connection counts as our memory. A report fits in this several times over.
+const RECEIVE_BYTES: u32 = 16 * 1024;
 /// Closing on unread bytes resets the connection, and the client would lose the refusal that explains why.
 const LINGER: Duration = Duration::from_secs(1);
 const LINGER_BYTES: u64 = 16 * 1024 * 1024;
@@ -39,6 +45,7 @@ pub fn bind(flag: &str, listen: Listen) -> Result<TcpListener, String> {
     let open = |address: SocketAddr| {
         let socket = if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
         socket.set_reuseaddr(true)?;
+        socket.set_recv_buffer_size(RECEIVE_BYTES)?;
         socket.bind(address)?;
         socket.listen(BACKLOG)
     };
@@ -51,17 +58,34 @@ pub fn bind(flag: &str, listen: Listen) -> Result<TcpListener, String> {
     result.map_err(|error| format!("{flag}: {error}"))
 }
 
+/// Each takes a file descriptor, of which a container often starts with 1,024. The API server's connections need some too.
+fn lobby_size() -> usize {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).unwrap_or((1024, 1024));
+    let files = setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard);
+    (files / 4).min(MAX_WAITING) as usize
+}
+
 pub async fn accept(listener: TcpListener, tls: Option<TlsAcceptor>, routes: Router, connections: Arc<Connections>) {
+    let mut lobby = Lobby::new(lobby_size());
     loop {
-        let (stream, address) = match listener.accept().await {
-            Ok(accepted) => accepted,
-            Err(error) => {
-                warn!("accepting a connection: {error}");
-                tokio::time::sleep(Duration::from_millis(100)).await;
+        // The kernel's backlog is first come, first served. Where idle connections would fill it, it is drained.
+        let takes_more = !lobby.is_full() || (lobby.is_unequal() && connections.is_besieged());
+        let slot = tokio::select! {
+            biased;
+            slot = connections.admit(), if !lobby.is_empty() => Arc::new(slot),
+            accepted = listener.accept(), if takes_more => {
+                match accepted {
+                    Ok((stream, address)) => lobby.push(network(address.ip()), (stream, address)),
+                    Err(error) => {
+                        warn!("accepting a connection: {error}");
+                        tokio::time::sleep(Duration::from_millis(100)).await;
+                    }
+                }
                 continue;
             }
         };
-        let (slot, tls, routes) = (Arc::new(connections.admit().await), tls.clone(), routes.clone());
+        let Some((stream, address)) = lobby.pop() else { continue };
+        let (tls, routes) = (tls.clone(), routes.clone());
         tokio::spawn(async move {
             tokio::select! {
                 () = slot.evicted.notified() => {}

@@ -3,6 +3,7 @@
 mod admin;
 mod connections;
 mod listener;
+mod lobby;
 pub mod openapi;
 mod queries;
 mod report;
@@ -23,7 +24,7 @@ use crate::refusal::{Code, Refusal};
 use crate::store::Store;
 use crate::verify::{AnyCertificate, Verifier};
 
-/// Each takes up to 100 kB. The rest wait in the kernel's backlog, which costs us nothing.
+/// Each takes up to 100 kB. The rest wait, in the lobby and then in the kernel's backlog.
 const MAX_CONNECTIONS: usize = 256;
 const MAX_ADMIN_CONNECTIONS: usize = 32;
 
@@ -32,6 +33,7 @@ struct Server {
     verifier: Verifier,
     store: Store,
     lists: Arc<Semaphore>,
+    large: Arc<Semaphore>,
 }
 
 impl Server {
@@ -68,6 +70,7 @@ pub fn start(
         verifier: Verifier::start(context)?,
         store: Store::new(context),
         lists: Arc::new(Semaphore::new(queries::MAX_LISTS)),
+        large: Arc::new(Semaphore::new(queries::MAX_LARGE)),
         context: Arc::clone(context),
     };
     let routes = queries::routes(context)

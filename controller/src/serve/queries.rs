@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{FromRequestParts, Path, Query, State};
 use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Json, Router};
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use nodevouch::internal::NodeExt;
@@ -26,6 +26,9 @@ use crate::verify::Peer;
 
 /// A list of 5,000 takes 3 MiB until its reader has read it.
 pub const MAX_LISTS: usize = 3;
+/// A verdict is under 1 kB, unless its node has made it up to a thousand times that.
+const LARGE_BYTES: usize = 32 * 1024;
+pub const MAX_LARGE: usize = 4;
 const MAX_WAIT: Duration = Duration::from_secs(10);
 
 pub type Filter = fn(Vec<Verdict>) -> VerdictList;
@@ -101,7 +104,14 @@ async fn admit(server: &Server, head: &Parts) -> Result<Options, Refusal> {
     Options::read(head)
 }
 
-struct Held(Vec<u8>, #[allow(dead_code, reason = "it is held to be dropped")] OwnedSemaphorePermit);
+/// JSON, and its place among the large answers until it has been read.
+struct Held(Vec<u8>, #[allow(dead_code, reason = "it is held to be dropped")] Option<OwnedSemaphorePermit>);
+
+impl IntoResponse for Held {
+    fn into_response(self) -> Response {
+        ([(CONTENT_TYPE, "application/json")], Bytes::from_owner(self)).into_response()
+    }
+}
 
 impl AsRef<[u8]> for Held {
     fn as_ref(&self) -> &[u8] {
@@ -117,23 +127,31 @@ async fn list(State(server): State<Arc<Server>>, head: Parts, filter: Filter) ->
     let entries: Vec<_> =
         server.context.cache().entries().filter(|entry| options.selects(&entry.node)).cloned().collect();
     let list = filter(entries.into_iter().map(|entry| options.verdict(&entry)).collect());
-    let body = Bytes::from_owner(Held(serde_json::to_vec(&list).expect("verdicts always serialize"), permit));
-    Ok(([(CONTENT_TYPE, "application/json")], body).into_response())
+    Ok(Held(serde_json::to_vec(&list).expect("verdicts always serialize"), Some(permit)).into_response())
 }
 
-async fn one(State(server): State<Arc<Server>>, mut head: Parts) -> Result<Json<Verdict>, Refusal> {
+fn single(server: &Server, verdict: &Verdict) -> Result<Held, Refusal> {
+    let body = serde_json::to_vec(verdict).expect("verdicts always serialize");
+    let permit = (body.len() > LARGE_BYTES).then(|| Arc::clone(&server.large).try_acquire_owned()).transpose();
+    Ok(Held(body, permit.map_err(|_| Refusal::new(Code::Overloaded, "too many large verdicts are being read"))?))
+}
+
+async fn one(State(server): State<Arc<Server>>, mut head: Parts) -> Result<Held, Refusal> {
     let options = admit(&server, &head).await?;
     let name = Path::<String>::from_request_parts(&mut head, &()).await;
     let Path(name) = name.map_err(|error| Refusal::new(Code::InvalidQuery, error.body_text()))?;
     let entry = server.context.cache().entry(&name).filter(|entry| options.selects(&entry.node)).cloned();
     let missing = || Refusal::new(Code::NoSuchNode, format!("there is no Node \"{}\"", excerpt(&name, 253)));
-    Ok(Json(options.verdict(&entry.ok_or_else(missing)?)))
+    single(&server, &options.verdict(&entry.ok_or_else(missing)?))
 }
 
-async fn own(State(server): State<Arc<Server>>, head: Parts) -> Result<Json<Verdict>, Refusal> {
+async fn own(State(server): State<Arc<Server>>, head: Parts) -> Result<Held, Refusal> {
     server.check_ready()?;
     let node = server.verifier.own_node(&head.headers, peer(&head)).await?;
     let options = Options::read(&head)?;
     let entry = server.context.cache().entry(node.name()).filter(|entry| entry.node.uid() == node.uid()).cloned();
-    Ok(Json(entry.map_or_else(|| options.apply(with_report(&node, None, false)), |entry| options.verdict(&entry))))
+    single(
+        &server,
+        &entry.map_or_else(|| options.apply(with_report(&node, None, false)), |entry| options.verdict(&entry)),
+    )
 }

@@ -2,7 +2,7 @@
 //!
 //! A credential that the cluster signed waits under its own holder's limit. Only the rest share their address's.
 
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -12,7 +12,7 @@ use tracing::info;
 use super::review::User;
 use super::signature::{Jwt, KeySet};
 use crate::context::{Context, lock};
-use crate::limit::{Limiter, Rate};
+use crate::limit::{Limiter, Rate, network};
 use crate::refusal::{Code, Refusal};
 
 /// An agent needs one in five minutes. This leaves room for retries and for a person trying things.
@@ -101,7 +101,7 @@ impl Admission {
     /// A valid token costs its address nothing, however many honest agents share that. Its holder pays instead.
     pub fn passed(&self, ticket: Ticket<'_>, user: &User) -> Result<(), Refusal> {
         let Some(address) = ticket.charged_to else { return Ok(()) };
-        self.for_holder(&user.username, user.bound("node-name").or(user.bound("pod-uid")).unwrap_or_default())?;
+        self.for_holder(&user.username, user.place())?;
         let mut limits = lock(&self.limits);
         limits.addresses.give_back(&address);
         limits.all.give_back(&());
@@ -113,13 +113,5 @@ impl Admission {
             self.unknown_key.notify_one();
             false
         })
-    }
-}
-
-/// One host can have a whole IPv6 /64.
-fn network(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-        address => address,
     }
 }

@@ -74,7 +74,10 @@ impl Verifier {
 
     /// The Node that the caller's pod is on, whatever its account.
     pub async fn own_node(&self, headers: &HeaderMap, peer: &Peer) -> Result<Arc<Node>, Refusal> {
-        let node = self.named_node(&self.caller(headers, peer).await?.user).await?;
+        let user = &self.caller(headers, peer).await?.user;
+        // Any pod may ask, and a remembered token has met no limit. This one is apart from the one on its reviews.
+        self.admission.for_holder(&format!("{} asking", user.username), user.place())?;
+        let node = self.named_node(user).await?;
         node.ok_or_else(|| {
             Refusal::new(Code::UnboundToken, "the token names no node, as none does before Kubernetes 1.30")
         })

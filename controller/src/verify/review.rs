@@ -21,6 +21,11 @@ pub struct User {
 }
 
 impl User {
+    /// Where its token is bound, which with its name is whose rate limit it waits under.
+    pub fn place(&self) -> &str {
+        self.bound("node-name").or(self.bound("pod-uid")).unwrap_or_default()
+    }
+
     /// One of the extras that the API server adds for a bound token.
     pub fn bound(&self, name: &str) -> Option<&str> {
         match self.extra.get(&format!("authentication.kubernetes.io/{name}"))?.as_slice() {

@@ -8,6 +8,8 @@ use nodevouch::internal::NodeExt;
 use nodevouch::internal::labels::{FACT_PREFIX, VERIFIED, is_owned};
 use nodevouch::internal::plan::{Patch, plan};
 use nodevouch::internal::rules::RuleSet;
+use nodevouch::internal::text::excerpt;
+use serde::de::IgnoredAny;
 use tracing::{debug, info, warn};
 
 use crate::api::{ApiError, NODES, REPORTS};
@@ -20,6 +22,8 @@ use crate::rules::InForce;
 
 /// After this many, the Node is taken to be rewriting itself faster than a read and a write.
 const CONFLICTS: usize = 3;
+/// A node can plant thousands of labels, and each would be named.
+const MAX_LOGGED: usize = 800;
 
 #[derive(Debug, thiserror::Error)]
 pub enum WriteError {
@@ -54,6 +58,10 @@ impl Writer {
     pub async fn reconcile(&self, name: &str) -> Result<Option<Instant>, WriteError> {
         let Context { api, flags, leadership, metrics, .. } = &*self.context;
         let path = NODES.one("", name);
+        // Before planning, which can take a call too.
+        if let Err(wait) = lock(&self.writes).check(&name.to_owned(), Instant::now()) {
+            return Ok(Some(Instant::now() + wait));
+        }
         let mut conflicts = 0;
         loop {
             let Some(planned) = self.plan(name).await else { return Ok(None) };
@@ -62,7 +70,7 @@ impl Writer {
                 self.context.cache().settle(&entry.node);
                 return self.finish(planned);
             } else if flags.dry_run {
-                info!(node = name, "dry run: would patch {patch}");
+                info!(node = name, "dry run: would patch {}", excerpt(&patch.to_string(), 10 * MAX_LOGGED));
                 return self.finish(planned);
             } else if conflicts == 0
                 && let Err(wait) = lock(&self.writes).take(name.to_owned(), Instant::now())
@@ -101,6 +109,14 @@ impl Writer {
                     // The watch will bring the deletion, and any namesake.
                     _ => return Ok(None),
                 },
+                // A node can leave no room for what we add. That must not keep it what we take away.
+                Err(error @ ApiError::TooLarge(_)) => {
+                    let removals = patch.removals(&entry.node);
+                    if !removals.is_empty() && leadership.may_write() {
+                        api.merge::<IgnoredAny>(&path, &removals.labels_for_any_version(&entry.node)).await?;
+                    }
+                    return Err(error.into());
+                }
                 Err(error) => return Err(error.into()),
             }
             conflicts += 1;
@@ -178,9 +194,10 @@ impl Writer {
         };
         let repaired: Vec<_> = patch.labels.keys().filter(restores).map(String::as_str).collect();
         if repaired.is_empty() {
-            debug!(node = node.name(), "patched {patch}");
+            debug!(node = node.name(), "patched {}", excerpt(&patch.to_string(), MAX_LOGGED));
         } else {
-            let message = format!("someone else's change to {} has been undone", repaired.join(", "));
+            let message =
+                format!("someone else's change to {} has been undone", excerpt(&repaired.join(", "), MAX_LOGGED));
             info!(code = "LabelsRepaired", node = node.name(), "{message}");
             self.context.metrics.repairs.inc();
             events.publish(Event::on_node(node, "LabelsRepaired", &message).warning());

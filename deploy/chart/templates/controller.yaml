@@ -62,13 +62,17 @@ spec:
                   matchLabels:
                     {{- include "nodevouch.selector" "controller" | nindent 20 }}
         {{- end }}
+      # A node that lacks one of these keys gets no score from them. So control planes win even where there is only
+      # one: a replica on a worker would add a trusted node, and no availability.
       topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "node-role.kubernetes.io/control-plane" }}
         - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
+          topologyKey: {{ . }}
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels:
               {{- include "nodevouch.selector" "controller" | nindent 14 }}
+        {{- end }}
       containers:
         - name: controller
           {{- include "nodevouch.image" . | nindent 10 }}

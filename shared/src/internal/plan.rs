@@ -85,6 +85,12 @@ impl Patch {
         json!({"metadata": {"uid": node.uid(), "labels": self.labels}})
     }
 
+    /// Takes away every label that is wrong, and so needs no room.
+    pub fn removals(&self, node: &Node) -> Self {
+        let wrong = self.labels.keys().filter(|key| node.label(key).is_some());
+        Self { labels: wrong.map(|key| (key.clone(), None)).collect(), ..Self::default() }
+    }
+
     /// Whether a Node shows this patch's labels.
     pub fn is_on(&self, node: &Node) -> bool {
         self.labels.iter().all(|(key, value)| node.label(key) == value.as_ref().map(|value| value.as_str()))

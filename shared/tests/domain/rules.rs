@@ -152,6 +152,29 @@ fn a_key_that_a_rule_stops_naming_leaves_under_that_rules_brake_unless_the_rule_
     assert_eq!(RuleSet::build(&objects(&[new]), &before, "crd", |key| key == "old").braking_rules("old").count(), 0);
 }
 
+#[test]
+fn a_node_cannot_choose_a_later_rules_value_by_claiming_a_role() {
+    let rule = |field, value, tier| json!({"match": [{"field": field, "operator": "In", "values": [value]}], "labels": {"k8s.io/tier": tier}});
+    let accepted = |later: Value| set(&[rule("control-plane", "false", "worker"), later]).rules["r001"].is_ok();
+    let mut fallback = rule("verified", "true", "system");
+    assert!(!accepted(fallback.clone()) && !accepted(rule("etcd", "true", "system")));
+    assert!(accepted(rule("control-plane", "true", "system")) && accepted(rule("verified", "true", "worker")));
+    fallback["trustNodeClaims"] = json!(true);
+    assert!(accepted(fallback));
+}
+
+#[test]
+fn one_rule_adopts_a_key_for_all_that_name_it_unless_it_is_refused() {
+    let accepted = |adopter: Value| {
+        RuleSet::build(&objects(&[json!({"labels": {"k": "a"}}), adopter]), &OwnedKeys::new(), "crd", |_| true)
+            .accepted()
+            .count()
+    };
+    let adopters = [("b", false), ("b", true), ("${label:k}", true)]
+        .map(|(value, adopt)| json!({"labels": {"k": value}, "adopt": adopt}));
+    assert_eq!(adopters.map(accepted), [0, 2, 0]);
+}
+
 const WRITTEN: [&str; 4] = ["node-role.kubernetes.io/a", "k8s.io/b", "example.com/c", "node-role.kubernetes.io/master"];
 const READ: [&str; 6] = [
     "zone",

@@ -1,8 +1,9 @@
 use std::process::Command;
 
 use nodevouch_harness::cluster::{Options, helm};
+use nodevouch_harness::nodes::{kubeadm_marks, name_of};
 use nodevouch_harness::process::{Output, output};
-use nodevouch_harness::{Cluster, NAMESPACE, image, objects, repository, tools, until_equal};
+use nodevouch_harness::{Cluster, NAMESPACE, image, objects, repository, tools, until, until_equal};
 use serde_json::{Value, json};
 
 fn render(values: &[&str]) -> Output {
@@ -120,6 +121,35 @@ fn the_api_server_takes_the_manifests_and_grants_no_more_than_they_need() {
     };
     until_equal(|| admitted(&[]), [403, 201]);
     assert_eq!(admitted(&["agent.hostAccess=false"]), [201, 201]);
+}
+
+#[test]
+fn the_real_scheduler_keeps_replicas_on_control_planes_and_apart_where_it_can() {
+    let mut cluster = Cluster::start();
+    cluster.start_component("kube-scheduler", &[]);
+    let deployment = objects(&render(&[]).ok()).into_iter().find(|object| object["kind"] == "Deployment").unwrap();
+    let pods = "/api/v1/namespaces/nodevouch/pods";
+    let place = |node: &str, marks: Value| {
+        cluster.add_node(node, marks);
+        let schedule = |mut pod: Value| {
+            pod["metadata"]["generateName"] = json!("p");
+            let path = format!("{pods}/{}", name_of(&cluster.admin.post(pods, &pod).ok()));
+            until("it is placed", || cluster.admin.get(&path).ok()["spec"]["nodeName"].is_string());
+            cluster.admin.get(&path).ok()["spec"]["nodeName"].as_str().unwrap().to_owned()
+        };
+        let mut probe = deployment["spec"]["template"].clone();
+        probe["spec"]["nodeSelector"] = json!({"kubernetes.io/hostname": node});
+        // The scheduler has seen the Node once it has placed a pod there.
+        schedule(json!({"spec": probe["spec"]}));
+        let mut nodes = [(); 2].map(|()| schedule(deployment["spec"]["template"].clone()));
+        cluster.admin.delete(pods).ok();
+        nodes.sort();
+        nodes.join(" ")
+    };
+    place("w1", json!({}));
+    assert_eq!(place("w2", json!({})), "w1 w2");
+    assert_eq!(place("cp1", kubeadm_marks()), "cp1 cp1");
+    assert_eq!(place("cp2", kubeadm_marks()), "cp1 cp2");
 }
 
 #[test]

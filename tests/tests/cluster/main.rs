@@ -8,6 +8,7 @@ mod certificates;
 mod chart;
 mod coredns;
 mod credentials;
+mod hostile;
 mod labels;
 mod nfd;
 mod overload;

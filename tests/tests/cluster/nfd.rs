@@ -1,6 +1,6 @@
-use nodevouch_harness::nodes::{RULES, with_labels};
+use nodevouch_harness::nodes::{RULES, name_of, with_labels};
 use nodevouch_harness::recorder::Recorder;
-use nodevouch_harness::{Cluster, repository, until_equal};
+use nodevouch_harness::{Cluster, objects, repository, until_equal};
 use serde_json::{Value, json};
 
 /// The names are those of NFD's own list of labels. The values are model-written, to fit the agent's test trees.
@@ -40,7 +40,10 @@ fn moving_from_node_feature_discovery_changes_no_label() {
             .ok()
             .ends_with("0 added, 0 changed, 0 removed\n")
     );
-    cluster.run("kubectl", &["apply", "-f", "-"], &import.stdout).ok();
+    // One at a time, with each in force before the next comes.
+    for rule in objects(&import.stdout) {
+        cluster.apply_rule(name_of(&rule), rule["spec"].clone());
+    }
     let accepted =
         || cluster.admin.items(RULES).iter().filter(|rule| rule["status"]["conditions"][0]["status"] == "True").count();
     until_equal(accepted, 27);

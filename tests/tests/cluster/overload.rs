@@ -1,8 +1,11 @@
 //! Every load here is bounded, and aimed at the test's own controller on loopback.
 
 use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::os::fd::AsRawFd;
 use std::time::Instant;
 
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrIn, bind, connect, socket};
 use nodevouch::internal::labels::{CONTROL_PLANE, VERIFIED};
 use nodevouch_harness::client::{tcp_stream, tls_stream};
 use nodevouch_harness::cluster::Options;
@@ -93,6 +96,30 @@ fn until_closed(mut stream: impl Read) -> String {
     let error = stream.read_to_end(&mut answer).err().map(|error| error.kind());
     assert_ne!(error, Some(std::io::ErrorKind::WouldBlock), "the controller never hung up");
     String::from_utf8_lossy(&answer).into_owned()
+}
+
+/// First come, first served would take the probes' port ten seconds to get through these.
+#[test]
+fn silent_connections_from_one_address_keep_no_other_waiting() {
+    let cluster = Cluster::start();
+    let controller = cluster.controller(&[]);
+    let from_elsewhere = |_| {
+        let socket = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None).unwrap();
+        bind(socket.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 2, 0)).unwrap();
+        connect(socket.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, controller.admin_port)).unwrap();
+        TcpStream::from(socket)
+    };
+    let silent: Vec<_> = (0..600).map(from_elsewhere).collect();
+    let mut probe = tcp_stream(controller.admin_port);
+    probe.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+    assert!(until_closed(probe).contains("200 OK"));
+    let is_waiting = |stream: &&TcpStream| {
+        stream
+            .set_nonblocking(true)
+            .and_then(|()| stream.peek(&mut [0]))
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+    };
+    assert!(silent.iter().filter(is_waiting).count() > 100, "the probe was answered only after the flood");
 }
 
 #[test]

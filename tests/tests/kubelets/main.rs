@@ -100,12 +100,20 @@ fn install(cluster: &Cluster) {
     );
     assert_eq!([cluster.label("cp", CONTROL_PLANE), cluster.label("cp", SCHEDULABLE)], ["true", "false"]);
     let controllers = cluster.admin.items(&format!("{PODS}?labelSelector=app.kubernetes.io/component%3Dcontroller"));
-    assert_ne!(controllers[0]["spec"]["nodeName"], controllers[1]["spec"]["nodeName"]);
+    assert_eq!([0, 1].map(|index| &controllers[index]["spec"]["nodeName"]), ["cp"; 2]);
     let facts = cluster.admin.get(&format!("{REPORTS}/worker")).ok()["spec"]["facts"].take();
     assert!(["memory.bytes", "cpu.count", "system.cgroup"].iter().all(|name| facts[name].is_string()), "{facts}");
 }
 
 fn node_ports_answer(cluster: &Cluster) {
+    // The backends are the controllers on the control plane, and one more on the worker that only watches.
+    let mut pod = cluster.admin.get("/apis/apps/v1/namespaces/nodevouch/deployments/nodevouch-controller").ok()["spec"]
+        ["template"]
+        .take();
+    pod["metadata"] = json!({"name": "backend", "labels": {"app.kubernetes.io/component": "controller"}});
+    pod["spec"]["nodeName"] = json!("worker");
+    pod["spec"]["containers"][0]["args"] = json!(["--dry-run"]);
+    cluster.admin.post(PODS, &pod).ok();
     for policy in ["Cluster", "Local"] {
         let spec = json!({"type": "NodePort", "externalTrafficPolicy": policy, "selector": {"app.kubernetes.io/component": "controller"}, "ports": [{"port": 8080}]});
         let name = policy.to_lowercase();

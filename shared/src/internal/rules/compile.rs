@@ -54,6 +54,7 @@ pub struct Rule {
     pub(super) alternatives: Vec<Vec<Term>>,
     pub labels: BTreeMap<String, Template>,
     pub(super) adopt: bool,
+    trusts_claims: bool,
     pub(super) deletion_policy: DeletionPolicy,
 }
 
@@ -99,6 +100,7 @@ impl Rule {
             alternatives: groups.into_iter().map(terms).collect::<Result<_, _>>()?,
             labels: spec.labels.iter().map(|(key, value)| label(key, value)).collect::<Result<_, _>>()?,
             adopt: spec.adopt,
+            trusts_claims: spec.trust_node_claims,
             deletion_policy: spec.deletion_policy,
         };
         if !spec.trust_node_claims {
@@ -128,6 +130,35 @@ impl Rule {
             }
         }
         Ok(())
+    }
+
+    /// By claiming a role, a node could drop out of an earlier rule, and so get this one's value for a shared key.
+    pub(super) fn check_fallback(&self, name: &str, earlier: &Self) -> Result<(), Refusal> {
+        let may_match_claimed = |role: &Operand| {
+            let allow = |terms: &Vec<Term>| terms.iter().all(|term| term.operand != *role || term.holds("claimed"));
+            allow(&self.all) && (self.alternatives.is_empty() || self.alternatives.iter().any(allow))
+        };
+        let is_way_out = |term: &&Term| {
+            term.operand.is_role() && term.holds("false") && !term.holds("claimed") && may_match_claimed(&term.operand)
+        };
+        let differs = |(key, value): &(&String, &Template)| {
+            !kubelet_can_set(key) && earlier.labels.get(*key).is_some_and(|first| first != *value)
+        };
+        match self
+            .labels
+            .iter()
+            .find(differs)
+            .filter(|_| !self.trusts_claims)
+            .and_then(|(key, _)| Some((key, &earlier.terms().find(is_way_out)?.operand)))
+        {
+            Some((key, role)) => Err(Refusal::new(
+                RefusalCode::NeedsTrustNodeClaims,
+                format!(
+                    "a node that claims {role} leaves the rule {name}, and would get this rule's value of {key}; match only true there, or set trustNodeClaims: true"
+                ),
+            )),
+            None => Ok(()),
+        }
     }
 }
 

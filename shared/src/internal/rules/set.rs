@@ -47,11 +47,15 @@ impl RuleSet {
         objects.sort_by_key(|object| (!in_force.contains(&object.metadata.name), &object.metadata.name));
         let compile = |(index, object): (usize, &RuleObject)| {
             let rule = Refusal::limit(index + 1, MAX_RULES, "rules").and_then(|()| Rule::compile(&object.spec));
-            (object.metadata.name.clone(), rule.and_then(|rule| check_adoption(rule, owned, &in_use)))
+            (object.metadata.name.clone(), rule)
         };
         let rules = objects.into_iter().enumerate().map(compile).collect();
         let mut set = Self { rules, keys: OwnedKeys::new(), crd_uid: crd_uid.to_owned() };
+        set.refuse_unadopted(owned, &in_use);
         set.refuse_readers(owned);
+        set.refuse_fallbacks();
+        // A rule that has just been refused adopts nothing for the others.
+        set.refuse_unadopted(owned, &in_use);
         let named = set.accepted().flat_map(|(_, rule)| rule.labels.keys());
         let keys: BTreeSet<_> = named.chain(owned.keys()).collect();
         let next = |key: &String| Some((key.clone(), set.next_entry(key, owned.get(key), &in_use)?));
@@ -66,6 +70,30 @@ impl RuleSet {
     /// Whether it may set this key on a Node.
     pub fn writes(&self, key: &str) -> bool {
         self.accepted().any(|(_, rule)| rule.labels.contains_key(key))
+    }
+
+    /// One rule adopts a key for all that name it, so that they come into force together, with no gap between them.
+    fn refuse_unadopted(&mut self, owned: &OwnedKeys, in_use: impl Fn(&str) -> bool) {
+        let adopted: BTreeSet<_> =
+            self.accepted().filter(|(_, rule)| rule.adopt).flat_map(|(_, rule)| rule.labels.keys().cloned()).collect();
+        let is_strangers = |key: &&String| !adopted.contains(*key) && !owned.contains_key(*key) && in_use(key);
+        for result in self.rules.values_mut() {
+            if let Some(key) = result.as_ref().ok().and_then(|rule| rule.labels.keys().find(is_strangers)) {
+                let message = format!(
+                    "{key} is already on a node; set adopt: true to take it over, and off every node that no rule matches"
+                );
+                *result = Err(Refusal::new(RefusalCode::NeedsAdopt, message));
+            }
+        }
+    }
+
+    fn refuse_fallbacks(&mut self) {
+        let check = |(name, rule): (&String, &Rule)| {
+            let mut earlier = self.accepted().take_while(|(other, _)| *other < name);
+            Some((name.clone(), Err(earlier.try_for_each(|(other, first)| rule.check_fallback(other, first)).err()?)))
+        };
+        let refused: Vec<_> = self.accepted().filter_map(check).collect();
+        self.rules.extend(refused);
     }
 
     /// A chain of rules could loop, or launder a claim one step at a time.
@@ -104,17 +132,5 @@ impl RuleSet {
             rules,
             crd_uid: self.crd_uid.clone(),
         })
-    }
-}
-
-fn check_adoption(rule: Rule, owned: &OwnedKeys, in_use: impl Fn(&str) -> bool) -> Result<Rule, Refusal> {
-    match rule.labels.keys().find(|key| !rule.adopt && !owned.contains_key(*key) && in_use(key)) {
-        Some(key) => Err(Refusal::new(
-            RefusalCode::NeedsAdopt,
-            format!(
-                "{key} is already on a node; set adopt: true to take it over, and off every node that no rule matches"
-            ),
-        )),
-        None => Ok(rule),
     }
 }

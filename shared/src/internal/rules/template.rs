@@ -7,7 +7,7 @@ use crate::internal::report::Fact;
 use crate::internal::syntax::{LabelValue, is_label_value};
 use crate::internal::text::excerpt;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Template {
     /// Each operand, with the text before it.
     parts: Vec<(String, Operand)>,

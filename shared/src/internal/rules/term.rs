@@ -70,7 +70,7 @@ impl Term {
         }
     }
 
-    fn holds(&self, value: &str) -> bool {
+    pub(super) fn holds(&self, value: &str) -> bool {
         let order = || version::compare(value, self.values.first()?);
         match self.operator {
             Operator::In => self.values.iter().any(|listed| listed == value),

@@ -1,0 +1,86 @@
+//! What a kubelet can put in its own Node must cost no other node anything, and keep it no label.
+
+use nodevouch::internal::labels::{CONTROL_PLANE, SCHEDULABLE, VERIFIED};
+use nodevouch_harness::nodes::{NODES, with_labels};
+use nodevouch_harness::process::Signal;
+use nodevouch_harness::{Cluster, until_equal};
+use serde_json::json;
+
+/// `fieldsV1` is the one part of a Node that the API server sends on as raw bytes.
+#[test]
+fn bytes_that_are_no_text_in_managed_fields_stop_nothing() {
+    let cluster = Cluster::start();
+    let mut controller = cluster.controller(&[]);
+    let deep = format!("{}{{}}{}", "{\"f:a\":".repeat(500), "}".repeat(500));
+    let hostile: [&[u8]; 3] = [b"{\"f:\xff\xe2\x82\":{}}", br#"{"f:\ud800":{}}"#, deep.as_bytes()];
+    for (index, fields) in hostile.into_iter().enumerate() {
+        let name = format!("hostile-{index}");
+        cluster.join(&name);
+        let head = br#"[{"manager":"m","operation":"Update","apiVersion":"v1","fieldsType":"FieldsV1","fieldsV1":"#;
+        let mut node = cluster.node(&name);
+        node["metadata"]["managedFields"] = json!("HERE");
+        node["metadata"]["resourceVersion"].take();
+        let text = node.to_string();
+        let (before, after) = text.split_once("\"HERE\"").unwrap();
+        let body = [before.as_bytes(), head, fields, b"}]", after.as_bytes()].concat();
+        cluster.kubelet(&name).send("PUT", &format!("{NODES}/{name}"), "application/json", body).ok();
+    }
+    assert!(
+        cluster.admin.get(&format!("{NODES}/hostile-0")).text.contains("f:\u{fffd}"),
+        "the API server kept no such byte"
+    );
+    cluster.join_verified(&controller, "seen-by-watch", json!({}));
+    controller.process.stop(Signal::SIGTERM);
+    cluster.restart(&mut controller);
+    controller.until_ready();
+    assert_eq!(cluster.plugin(&["nodes", "--no-headers"], "").ok().lines().count(), 4);
+    controller.process.stop(Signal::SIGTERM);
+    cluster.prune(&[]).ok();
+}
+
+#[test]
+fn a_node_that_fills_itself_to_the_size_limit_still_loses_a_protected_label() {
+    let cluster = Cluster::start();
+    let mut controller = cluster.controller(&[]);
+    let role = "node-role.kubernetes.io/control-plane";
+    cluster.add_node("full", with_labels(json!({role: ""})));
+    cluster.until_label("full", CONTROL_PLANE, "true");
+    controller.process.stop(Signal::SIGTERM);
+
+    // It drops the labels that it may, so that putting them back needs room, and then takes all the room.
+    cluster.patch_node("full", with_labels(json!({role: null})));
+    let kubelet = cluster.kubelet("full");
+    kubelet
+        .merge(&format!("{NODES}/full"), &with_labels(json!({SCHEDULABLE: null, "nodevouch.io/endpoint": null})))
+        .ok();
+    let fits = |bytes: &usize| {
+        kubelet
+            .merge(&format!("{NODES}/full/status"), &json!({"status": {"nodeInfo": {"osImage": "x".repeat(*bytes)}}}))
+            .status
+            == 200
+    };
+    let sizes: Vec<_> = (1_500_000..1_600_000).step_by(8).collect();
+    assert!(fits(&sizes[sizes.partition_point(fits) - 1]));
+
+    cluster.restart(&mut controller);
+    until_equal(|| cluster.label("full", CONTROL_PLANE) == "true", false);
+    assert_eq!(
+        (cluster.label("full", SCHEDULABLE), cluster.label("full", VERIFIED)),
+        ("-".to_owned(), "false".to_owned())
+    );
+}
+
+#[test]
+fn a_node_can_flood_neither_the_log_nor_its_own_route() {
+    let cluster = Cluster::start();
+    let controller = cluster.controller(&[]);
+    let token = cluster.join_verified(&controller, "big", json!({}));
+    let planted: serde_json::Value = (0..2000).map(|n| (format!("nodevouch.io/planted-{n}"), json!(""))).collect();
+    cluster.kubelet("big").merge(&format!("{NODES}/big"), &with_labels(planted)).ok();
+    controller.process.until_logged("LabelsRepaired");
+    assert!(controller.process.log().lines().all(|line| line.len() < 1500));
+
+    let own = cluster.https(&controller, None).with_token(&token);
+    let statuses: Vec<_> = (0..300).map(|_| own.get("/v1/self").status).collect();
+    assert!(statuses[..20] == [200; 20] && statuses.contains(&429), "{statuses:?}");
+}
