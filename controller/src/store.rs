@@ -7,6 +7,7 @@ use nodevouch::Node;
 use nodevouch::internal::NodeExt;
 use nodevouch::internal::report::Report;
 use nodevouch::internal::stored::NodeReport;
+use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use crate::api::{ApiError, NODES, REPORTS};
@@ -25,6 +26,17 @@ const ATTEMPTS: usize = 4;
 pub enum Stored {
     Written,
     Unchanged,
+}
+
+#[derive(Deserialize)]
+struct Written {
+    metadata: Version,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Version {
+    resource_version: String,
 }
 
 pub struct Store {
@@ -59,9 +71,9 @@ impl Store {
             if old.is_some_and(|old| !old.is_for(node)) {
                 self.check_still_live(node).await?;
             }
-            match api.save::<NodeReport>(REPORTS, "", &new.to_object()).await {
+            match api.save::<Written>(REPORTS, "", &new.to_object()).await {
                 Ok(written) => {
-                    self.context.cache().wrote_report(node.name(), &written.resource_version);
+                    self.context.cache().wrote_report(node.name(), &written.metadata.resource_version);
                     return Ok(Stored::Written);
                 }
                 Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => {}

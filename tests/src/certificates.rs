@@ -23,7 +23,7 @@ impl Default for Ca {
         let mut parameters = CertificateParams::default();
         parameters.distinguished_name.push(DnType::CommonName, "test CA");
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Self(CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap())
+        Self(CertifiedIssuer::self_signed(parameters, new_key()).unwrap())
     }
 }
 
@@ -37,7 +37,7 @@ impl Ca {
     }
 
     pub fn issue(&self, parameters: &CertificateParams) -> Identity {
-        let key = KeyPair::generate().unwrap();
+        let key = new_key();
         Identity { certificate: parameters.signed_by(&key, &self.0).unwrap().pem(), key: key.serialize_pem() }
     }
 
@@ -56,4 +56,8 @@ pub fn client(group: &str, user: &str) -> CertificateParams {
     parameters.distinguished_name.push(DnType::OrganizationName, group);
     parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth];
     parameters
+}
+
+pub fn new_key() -> KeyPair {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
 }

@@ -71,7 +71,7 @@ impl Cluster {
             let mut kubeadm = Command::new(tools::kubernetes(options.version, "kubeadm"));
             output(kubeadm.args(["init", "phase", "certs", "sa", "--cert-dir"]).arg(folder.path("")), "").ok();
         } else {
-            folder.write("sa.key", rcgen::KeyPair::generate().unwrap().serialize_pem());
+            folder.write("sa.key", certificates::new_key().serialize_pem());
         }
         let (port, serving) = (free_port(), ca.server(&[options.address, "10.96.0.1", "kubernetes.default.svc"]));
         let admin_token = format!("{ADMIN_TOKEN}-{:032x}", fastrand::u128(..));

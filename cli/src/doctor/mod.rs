@@ -85,7 +85,7 @@ impl Patient<'_> {
 
 pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
     // A duplicate or a missing endpoint shows only among all the Nodes. -l narrows what is reported.
-    let (nodes, reports) = source.nodes_and_reports("")?;
+    let (nodes, reports) = source.nodes_and_hostnames("")?;
     let patient =
         Patient { source, verdicts: nodes.iter().map(|node| verdict(node, &reports)).collect(), nodes, reports };
     let selected: HashSet<_> = patient.names(|node, _| flags.selects(|key| node.label(key))).into_iter().collect();

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
-use http::header::USER_AGENT;
+use http::header::{ACCEPT, USER_AGENT};
 use http::{HeaderValue, Request};
 use http_body_util::BodyExt;
 use kube::Client;
@@ -12,6 +12,8 @@ use kube::client::{ClientBuilder, DynBody};
 use nodevouch::internal::text::excerpt;
 use nodevouch_support::utf8::Repair;
 use nodevouch_support::with_causes;
+use nodevouch::internal::nullable;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tower::util::MapResponseLayer;
@@ -110,24 +112,51 @@ impl Cluster {
     }
 
     pub async fn list<T: DeserializeOwned>(&self, kind: Kind, namespace: &str, selector: &str) -> Result<Vec<T>> {
-        #[derive(serde::Deserialize)]
-        struct Page<T> {
-            metadata: kube::core::ListMeta,
-            items: Vec<T>,
+        let path = format!("{}?labelSelector={}", path(kind, namespace), escape(selector));
+        Ok(self.pages(kind, &path, "application/json").await?.items)
+    }
+
+    /// These printer columns of every object, which are far less to send than the objects.
+    pub async fn columns<const N: usize>(&self, kind: Kind, names: [&str; N]) -> Result<Vec<[String; N]>> {
+        #[derive(Deserialize)]
+        struct Row {
+            cells: Vec<Value>,
         }
+        let path = format!("{}?includeObject=None", path(kind, ""));
+        let table: Page<Row> = self.pages(kind, &path, "application/json;as=Table;v=v1;g=meta.k8s.io").await?;
+        let indexes = names.map(|name| table.columns.iter().position(|column| column["name"] == name));
+        if indexes.contains(&None) {
+            return Err(Error::Input(format!("the CRD of {} lacks one of the columns {}", kind.plural, names.join(", "))));
+        }
+        let cell = |row: &Row, index: Option<usize>| Some(row.cells.get(index?)?.as_str()?.to_owned());
+        Ok(table.items.iter().map(|row| indexes.map(|index| cell(row, index).unwrap_or_default())).collect())
+    }
+
+    /// All pages, as one.
+    async fn pages<T: DeserializeOwned>(&self, kind: Kind, path: &str, accept: &str) -> Result<Page<T>> {
         let (mut items, mut next, mut progress) = (Vec::new(), String::new(), Progress(false));
         loop {
-            let query = format!("limit={PAGE}&labelSelector={}&continue={}", escape(selector), escape(&next));
-            let request = Request::get(format!("{}?{query}", path(kind, namespace))).body(Vec::new());
-            let page: Page<T> = self.send(&format!("listing {}", kind.plural), request).await?;
-            items.extend(page.items);
-            match page.metadata.continue_ {
+            let request = Request::get(format!("{path}&limit={PAGE}&continue={}", escape(&next))).header(ACCEPT, accept);
+            let mut page: Page<T> = self.send(&format!("listing {}", kind.plural), request.body(Vec::new())).await?;
+            items.append(&mut page.items);
+            match page.metadata.continue_.take() {
                 Some(token) if !token.is_empty() => next = token,
-                _ => return Ok(items),
+                _ => return Ok(Page { items, ..page }),
             }
             progress.show(&format!("Read {} {}...", items.len(), kind.plural));
         }
     }
+}
+
+/// Of a list or of a table.
+#[derive(Deserialize)]
+#[serde(bound = "T: DeserializeOwned")]
+struct Page<T> {
+    metadata: kube::core::ListMeta,
+    #[serde(alias = "rows", deserialize_with = "nullable")]
+    items: Vec<T>,
+    #[serde(rename = "columnDefinitions", default)]
+    columns: Vec<Value>,
 }
 
 /// A line on a terminal, which is cleared at the end.

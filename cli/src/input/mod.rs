@@ -9,6 +9,7 @@ use std::path::PathBuf;
 
 pub use cluster::{Cluster, escape};
 use nodevouch::Node;
+use nodevouch::internal::report::Report;
 use nodevouch::internal::stored::NodeReport;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -154,9 +155,24 @@ impl Source {
     }
 
     pub fn nodes_and_reports(&self, selector: &str) -> Result<(Vec<Node>, Reports)> {
+        self.nodes_and(selector, async |cluster| cluster.list(REPORTS, "", "").await)
+    }
+
+    /// From a cluster, each of these reports has only its Node's UID and its hostname.
+    pub fn nodes_and_hostnames(&self, selector: &str) -> Result<(Vec<Node>, Reports)> {
+        let report = |[name, node_uid, hostname]: [String; 3]| {
+            let report = Report { hostname: Some(hostname).filter(|hostname| !hostname.is_empty()), ..Report::default() };
+            NodeReport { name, node_uid, report, ..NodeReport::default() }
+        };
+        self.nodes_and(selector, async |cluster| {
+            Ok(cluster.columns(REPORTS, ["Name", "Node UID", "Hostname"]).await?.into_iter().map(report).collect())
+        })
+    }
+
+    fn nodes_and(&self, selector: &str, reports: impl AsyncFnOnce(&Cluster) -> Result<Vec<NodeReport>>) -> Result<(Vec<Node>, Reports)> {
         let (nodes, reports) = match self {
             Self::Cluster(cluster) => cluster.block_on(async {
-                let reports = async { Ok(cluster.list(REPORTS, "", "").await) };
+                let reports = async { Ok(reports(cluster).await) };
                 tokio::try_join!(cluster.list(NODES, "", selector), reports)
             })?,
             Self::Files(_) => (self.nodes(selector)?, self.list::<NodeReport>(REPORTS, "", "")),

@@ -26,7 +26,7 @@ pub fn verdict(node: &Node, reports: &Reports) -> Verdict {
 }
 
 fn verdicts(flags: &Flags, source: &Source, trusted: bool) -> Result<(Vec<Node>, Vec<Verdict>)> {
-    let (nodes, reports) = source.nodes_and_reports(flags.selector.as_ref().map_or("", |(text, _)| text))?;
+    let (nodes, reports) = source.nodes_and_hostnames(flags.selector.as_ref().map_or("", |(text, _)| text))?;
     let verdicts = nodes.iter().map(|node| verdict(node, &reports));
     let verdicts = verdicts.map(|verdict| if trusted { verdict.without_claims() } else { verdict }).collect();
     Ok((nodes, verdicts))
@@ -143,7 +143,7 @@ pub fn control_plane(flags: &Flags, source: &Source, trusted: bool) -> Result<bo
 }
 
 pub fn is_control_plane(flags: &Flags, source: &Source, name: &str, trusted: bool) -> Result<bool> {
-    let (nodes, reports) = source.nodes_and_reports(flags.selector.as_ref().map_or("", |(text, _)| text))?;
+    let (nodes, reports) = source.nodes_and_hostnames(flags.selector.as_ref().map_or("", |(text, _)| text))?;
     let verdict = verdict(find(&nodes, &reports, name)?, &reports);
     let verdict = if trusted { verdict.without_claims() } else { verdict };
     if !structured(flags, &verdict) {

@@ -16,7 +16,7 @@ pub fn run(flags: &Flags, names: &[String]) -> Result<bool> {
     let mut objects = super::read(flags)?;
     // As `kubectl get nodes -o name` prints them.
     let names: Vec<_> = names.iter().map(|name| name.strip_prefix("node/").unwrap_or(name)).collect();
-    match super::cluster(flags).and_then(|source| source.nodes_and_reports("")) {
+    match super::cluster(flags).and_then(|source| source.nodes_and_hostnames("")) {
         Ok((nodes, reports)) => names.iter().try_for_each(|name| find(&nodes, &reports, name).map(drop))?,
         Err(error) => note(format!("could not check that these are the names of Nodes: {error}")),
     }

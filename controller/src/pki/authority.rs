@@ -26,6 +26,11 @@ pub struct Authority {
     pub key: String,
 }
 
+/// Each report takes a handshake. With rcgen's default, P-384, that is half of the controller's work.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 fn parameters(name: &str, names: Vec<String>, now: i64, until: i64) -> Result<CertificateParams, rcgen::Error> {
     let time = |seconds| OffsetDateTime::from_unix_timestamp(seconds).map_err(|_| rcgen::Error::Time);
     let mut parameters = CertificateParams::new(names)?;
@@ -40,7 +45,7 @@ impl Authority {
             parameters(&format!("nodevouch CA {now}-{:04x}", fastrand::u16(..)), Vec::new(), now, now + lifetime)?;
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Self {
             made: now,
             expires: now + lifetime,
@@ -70,7 +75,7 @@ impl Authority {
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
         let (key, issuer) =
-            (KeyPair::generate()?, Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?);
+            (new_key()?, Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?);
         let chain = vec![parameters.signed_by(&key, &issuer)?.into()];
         let key = CertifiedKey::from_der(chain, key.into(), &pem::provider())
             .map_err(|_| rcgen::Error::CouldNotParseKeyPair)?;

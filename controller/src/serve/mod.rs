@@ -25,7 +25,7 @@ use crate::store::Store;
 use crate::verify::{AnyCertificate, Verifier};
 
 /// Each takes up to 100 kB. The rest wait, in the lobby and then in the kernel's backlog.
-const MAX_CONNECTIONS: usize = 256;
+const MAX_CONNECTIONS: usize = 128;
 const MAX_ADMIN_CONNECTIONS: usize = 32;
 
 struct Server {

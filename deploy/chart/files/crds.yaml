@@ -20,6 +20,9 @@ spec:
     - jsonPath: .spec.credential
       name: Credential
       type: string
+    - jsonPath: .spec.nodeUID
+      name: Node UID
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date

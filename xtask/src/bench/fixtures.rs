@@ -20,7 +20,7 @@ pub fn node(index: usize) -> Value {
         let repository = format!("registry.example.com/team-{n}/service");
         json!({"names": [format!("{repository}@sha256:{}{}", hex(), hex()), format!("{repository}:v1.{n}.0")], "sizeBytes": 100_000_000 + n})
     };
-    let images: Vec<_> = (0..36).map(image).collect();
+    let images: Vec<_> = (0..42).map(image).collect();
     let condition = |kind: &str| {
         let time = "2026-01-01T00:00:00Z";
         let status = if kind == "Ready" { "True" } else { "False" };

@@ -5,7 +5,7 @@ use std::sync::Barrier;
 use std::time::Duration;
 
 use nodevouch::internal::labels::VERIFIED;
-use nodevouch_harness::nodes::{Labels, NODES, REPORTS, labels_of, name_of, with_labels};
+use nodevouch_harness::nodes::{Labels, NODES, REPORTS, RULES, labels_of, name_of, with_labels};
 use nodevouch_harness::process::Signal;
 use nodevouch_harness::{Client, Controller, NAMESPACE, in_parallel, until};
 use nodevouch_support::backoff::Backoff;
@@ -40,6 +40,7 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) {
     assert!(verified.iter().all(|labels| labels[VERIFIED] == "true"));
     let (peak, reports) = (controller.process.peak_mib(), stored_reports(fleet));
     eprintln!("  The controller has used {:.1} s of CPU", controller.process.cpu_seconds());
+    until("each rule's status is up to date", || cluster.admin.items(RULES).iter().all(|rule| rule["status"]["unknown"] == 0));
     controller.process.stop(Signal::SIGTERM);
 
     let mut heads = Vec::new();
