@@ -67,7 +67,11 @@ fn reports() -> Value {
     let spec = json!({"type": "object", "required": ["nodeUID"], "properties": properties});
     let spec = described("The last report of the Node of this name. Only the controller writes it.", spec);
     // The plugin asks for these by name, which spares the API server sending every fact.
-    let columns = [("Hostname", "string", ".spec.hostname"), ("Credential", "string", ".spec.credential"), ("Node UID", "string", ".spec.nodeUID")];
+    let columns = [
+        ("Hostname", "string", ".spec.hostname"),
+        ("Credential", "string", ".spec.credential"),
+        ("Node UID", "string", ".spec.nodeUID"),
+    ];
     crd(REPORTS, "nvreport", &columns, json!({"spec": spec}), json!({}))
 }
 

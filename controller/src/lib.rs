@@ -35,13 +35,11 @@ use nodevouch_support::flags::{fail, parse, print};
 
 use crate::flags::{Command, Flags};
 
-/// More threads would only add memory: the work is waiting for the API server.
-const THREADS: usize = 2;
-
 pub fn main() {
     let flags: Flags = parse();
     flags.logs.init();
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(THREADS).enable_all().build();
+    // The work is waiting for the API server. More threads would add memory, and spend time waking each other.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.unwrap_or_else(|error| fail(error, 1));
     let outcome = match flags.command {
         Some(Command::Crds) => return print(&crds::yaml()),

@@ -13,7 +13,9 @@ use crate::files::{FileError, FlagFile};
 /// The cryptography behind every certificate and connection.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is what kube links, and is small")]
 pub fn provider() -> Arc<CryptoProvider> {
-    rustls::crypto::ring::default_provider().into()
+    use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
+    // By default P-384 comes first, which costs ten times as much, and each report takes a handshake.
+    CryptoProvider { kx_groups: vec![X25519, SECP256R1, SECP384R1], ..rustls::crypto::ring::default_provider() }.into()
 }
 
 /// kube takes the process's default, and rustls picks none by itself.

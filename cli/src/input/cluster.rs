@@ -9,10 +9,10 @@ use http::{HeaderValue, Request};
 use http_body_util::BodyExt;
 use kube::Client;
 use kube::client::{ClientBuilder, DynBody};
+use nodevouch::internal::nullable;
 use nodevouch::internal::text::excerpt;
 use nodevouch_support::utf8::Repair;
 use nodevouch_support::with_causes;
-use nodevouch::internal::nullable;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -77,6 +77,10 @@ impl Cluster {
     }
 
     pub async fn send<T: DeserializeOwned>(&self, what: &str, request: http::Result<Request<Vec<u8>>>) -> Result<T> {
+        parse(what, &self.text(what, request).await?)
+    }
+
+    async fn text(&self, what: &str, request: http::Result<Request<Vec<u8>>>) -> Result<String> {
         let request = request.map_err(|error| Error::Input(format!("{what}: {error}")))?;
         let attempts = async {
             let mut retries = 0..RETRIES;
@@ -91,8 +95,7 @@ impl Cluster {
         };
         let limit = Some(self.timeout.get()).filter(|limit| !limit.is_zero()).unwrap_or(Duration::from_hours(24));
         match tokio::time::timeout(limit, attempts).await {
-            Ok(Ok(text)) => serde_json::from_str(&text)
-                .map_err(|error| Error::Input(format!("{what}: {}", excerpt(&error.to_string(), 200)))),
+            Ok(Ok(text)) => Ok(text),
             Ok(Err(kube::Error::Api(status))) => {
                 let message = format!("{what}: {}", excerpt(&status.message, 500));
                 Err(match status.code {
@@ -111,7 +114,7 @@ impl Cluster {
         self.block_on(self.send(&format!("reading the {} {name}", kind.kind), request))
     }
 
-    pub async fn list<T: DeserializeOwned>(&self, kind: Kind, namespace: &str, selector: &str) -> Result<Vec<T>> {
+    pub async fn list<T: Item>(&self, kind: Kind, namespace: &str, selector: &str) -> Result<Vec<T>> {
         let path = format!("{}?labelSelector={}", path(kind, namespace), escape(selector));
         Ok(self.pages(kind, &path, "application/json").await?.items)
     }
@@ -126,26 +129,58 @@ impl Cluster {
         let table: Page<Row> = self.pages(kind, &path, "application/json;as=Table;v=v1;g=meta.k8s.io").await?;
         let indexes = names.map(|name| table.columns.iter().position(|column| column["name"] == name));
         if indexes.contains(&None) {
-            return Err(Error::Input(format!("the CRD of {} lacks one of the columns {}", kind.plural, names.join(", "))));
+            return Err(Error::Input(format!(
+                "the CRD of {} lacks one of the columns {}",
+                kind.plural,
+                names.join(", ")
+            )));
         }
         let cell = |row: &Row, index: Option<usize>| Some(row.cells.get(index?)?.as_str()?.to_owned());
         Ok(table.items.iter().map(|row| indexes.map(|index| cell(row, index).unwrap_or_default())).collect())
     }
 
-    /// All pages, as one.
-    async fn pages<T: DeserializeOwned>(&self, kind: Kind, path: &str, accept: &str) -> Result<Page<T>> {
-        let (mut items, mut next, mut progress) = (Vec::new(), String::new(), Progress(false));
+    /// All pages, as one. The next is fetched while the last is parsed.
+    async fn pages<T: Item>(&self, kind: Kind, path: &str, accept: &str) -> Result<Page<T>> {
+        let what = format!("listing {}", kind.plural);
+        let fetch = async |token: &str| {
+            let request =
+                Request::get(format!("{path}&limit={PAGE}&continue={}", escape(token))).header(ACCEPT, accept);
+            self.text(&what, request.body(Vec::new())).await
+        };
+        let (mut items, mut text, mut progress) = (Vec::new(), fetch("").await?, Progress(false));
         loop {
-            let request = Request::get(format!("{path}&limit={PAGE}&continue={}", escape(&next))).header(ACCEPT, accept);
-            let mut page: Page<T> = self.send(&format!("listing {}", kind.plural), request.body(Vec::new())).await?;
+            let (guess, title) = (likely_token(&text).map(str::to_owned), what.clone());
+            let parsing = tokio::task::spawn_blocking(move || parse::<Page<T>>(&title, &text));
+            let early = match &guess {
+                Some(token) => Some(fetch(token).await),
+                None => None,
+            };
+            let mut page = parsing.await.expect("parsing ends only by returning")?;
             items.append(&mut page.items);
-            match page.metadata.continue_.take() {
-                Some(token) if !token.is_empty() => next = token,
-                _ => return Ok(Page { items, ..page }),
-            }
+            let Some(token) = page.metadata.continue_.take().filter(|token| !token.is_empty()) else {
+                return Ok(Page { items, ..page });
+            };
             progress.show(&format!("Read {} {}...", items.len(), kind.plural));
+            text = match early.filter(|_| guess.as_ref() == Some(&token)) {
+                Some(text) => text?,
+                None => fetch(&token).await?,
+            };
         }
     }
+}
+
+/// What a list can be read as.
+pub trait Item: DeserializeOwned + Send + 'static {}
+
+impl<T: DeserializeOwned + Send + 'static> Item for T {}
+
+fn parse<T: DeserializeOwned>(what: &str, text: &str) -> Result<T> {
+    serde_json::from_str(text).map_err(|error| Error::Input(format!("{what}: {}", excerpt(&error.to_string(), 200))))
+}
+
+/// A list of a built-in kind has its metadata before its items.
+fn likely_token(page: &str) -> Option<&str> {
+    page.split('[').next()?.split_once("\"continue\":\"")?.1.split('"').next().filter(|token| !token.is_empty())
 }
 
 /// Of a list or of a table.

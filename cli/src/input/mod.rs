@@ -11,7 +11,6 @@ pub use cluster::{Cluster, escape};
 use nodevouch::Node;
 use nodevouch::internal::report::Report;
 use nodevouch::internal::stored::NodeReport;
-use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -110,7 +109,7 @@ impl Source {
     }
 
     /// The objects of a kind, in a namespace unless that is empty, whose labels match the selector.
-    pub fn list<T: DeserializeOwned>(&self, kind: Kind, namespace: &str, selector: &str) -> Result<Vec<T>> {
+    pub fn list<T: cluster::Item>(&self, kind: Kind, namespace: &str, selector: &str) -> Result<Vec<T>> {
         let files = match self {
             Self::Cluster(cluster) => return cluster.block_on(cluster.list(kind, namespace, selector)),
             Self::Files(files) => files,
@@ -161,7 +160,8 @@ impl Source {
     /// From a cluster, each of these reports has only its Node's UID and its hostname.
     pub fn nodes_and_hostnames(&self, selector: &str) -> Result<(Vec<Node>, Reports)> {
         let report = |[name, node_uid, hostname]: [String; 3]| {
-            let report = Report { hostname: Some(hostname).filter(|hostname| !hostname.is_empty()), ..Report::default() };
+            let report =
+                Report { hostname: Some(hostname).filter(|hostname| !hostname.is_empty()), ..Report::default() };
             NodeReport { name, node_uid, report, ..NodeReport::default() }
         };
         self.nodes_and(selector, async |cluster| {
@@ -169,7 +169,11 @@ impl Source {
         })
     }
 
-    fn nodes_and(&self, selector: &str, reports: impl AsyncFnOnce(&Cluster) -> Result<Vec<NodeReport>>) -> Result<(Vec<Node>, Reports)> {
+    fn nodes_and(
+        &self,
+        selector: &str,
+        reports: impl AsyncFnOnce(&Cluster) -> Result<Vec<NodeReport>>,
+    ) -> Result<(Vec<Node>, Reports)> {
         let (nodes, reports) = match self {
             Self::Cluster(cluster) => cluster.block_on(async {
                 let reports = async { Ok(reports(cluster).await) };

@@ -74,8 +74,7 @@ impl Authority {
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
-        let (key, issuer) =
-            (new_key()?, Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?);
+        let (key, issuer) = (new_key()?, Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?);
         let chain = vec![parameters.signed_by(&key, &issuer)?.into()];
         let key = CertifiedKey::from_der(chain, key.into(), &pem::provider())
             .map_err(|_| rcgen::Error::CouldNotParseKeyPair)?;

@@ -105,14 +105,16 @@ impl Keeper<'_> {
         }
         // In this order, a write that was planned by an earlier set is either still under way or in the cache.
         let earlier: Vec<_> = self.published.iter().filter_map(Weak::upgrade).collect();
-        let entries: Vec<Entry> = self.context.cache().entries().cloned().collect();
+        let entries: Arc<[Entry]> = self.context.cache().entries().cloned().collect();
         let on_nodes: HashSet<_> = entries.iter().flat_map(|entry| entry.node.labels().keys()).collect();
         let in_use = |key: &str| {
             on_nodes.contains(key)
                 || (self.contents.keys.contains_key(key) && earlier.iter().any(|set| set.writes(key)))
         };
-        let mut set = RuleSet::build(objects, &self.contents.keys, crd_uid, in_use);
-        let census = set.census(entries.iter().map(subject));
+        let (set, counted) = (RuleSet::build(objects, &self.contents.keys, crd_uid, in_use), Arc::clone(&entries));
+        // Every rule on every node can take a second, which no repair must wait for.
+        let count = move || (set.census(counted.iter().map(subject)), set);
+        let (census, mut set) = tokio::task::spawn_blocking(count).await.expect("counting ends only by returning");
         set.keys.iter_mut().for_each(|(key, entry)| entry.rule_deleted &= census.leaving.contains(key));
         // Such a key waits only for writes under way, whose end changes nothing that we watch.
         let unfinished = set.keys.iter().any(|(key, entry)| {

@@ -20,37 +20,90 @@ pub const COLD: [&str; 2] = ["Cold start to every Node labelled", "Its floor: a 
 pub const STORM: [&str; 2] =
     ["All agents report at once, until all are verified", "Its floor: a review, a report and a patch a node"];
 
+/// A shared machine only ever slows a run down, so the fastest of the rounds counts, for the floor too.
+const ROUNDS: usize = 2;
+
+/// What the controller made of the cluster, by each node's index.
+struct Outcome {
+    seconds: [f64; 2],
+    writes: u64,
+    peak: f64,
+    labelled: Vec<Labels>,
+    verified: Vec<Labels>,
+    reports: Vec<String>,
+}
+
 pub fn measure(fleet: &Fleet, figures: &mut Figures) {
     let Fleet { cluster, count, .. } = fleet;
     fixtures::rules().iter().for_each(|rule| succeeded(&cluster.admin.apply(rule)));
     figures.add("Size of a Node", cluster.admin.get(&format!("{NODES}/{}", name(9))).text.len() as f64 / 1000.0, "kB");
-    let (bare, writes_before) = (labels(fleet), cluster.writes("nodes"));
+    let (bare, mut best, mut writes, mut peak) = (labels(fleet), [[f64::MAX; 2]; 2], 0, 0.0);
+    for round in 1..=ROUNDS {
+        let outcome = controller(fleet);
+        let floors = floors(fleet, &bare, &outcome);
+        best = [0, 1].map(|step| [best[step][0].min(outcome.seconds[step]), best[step][1].min(floors[step])]);
+        (writes, peak) = (outcome.writes.max(writes), outcome.peak.max(peak));
+        if round < ROUNDS {
+            undo(fleet, &outcome.verified, &bare);
+        }
+    }
+    for ((rows, ratio), [ours, floor]) in
+        [(COLD, "Cold start over its floor"), (STORM, "Storm over its floor")].into_iter().zip(best)
+    {
+        figures.add(rows[0], ours, "s");
+        figures.add(rows[1], floor, "s");
+        figures.add(ratio, ours / floor, "×").at_most(1.25);
+    }
+    figures.add("Writes a node in the cold start", writes as f64 / *count as f64, "").at_most(1.0);
+    figures.add("Peak memory through both", peak, "MiB").at_most(64.0);
+}
 
+fn controller(fleet: &Fleet) -> Outcome {
+    let Fleet { cluster, count, .. } = fleet;
+    let writes_before = cluster.writes("nodes");
     let mut controller = cluster.start_controller(&cluster.url, NAMESPACE, &[]);
-    let until_patched = |controller: &Controller, times: usize| {
-        until("every Node is patched", || controller.metric("patches_total", &["\"ok\""]) >= (times * count) as f64);
-    };
-    let cold = timed("Cold start", || until_patched(&controller, 1));
-    let labelled = labels(fleet);
+    let cold = timed("Cold start", || until_patched(&controller, *count));
+    let (labelled, writes) = (labels(fleet), cluster.writes("nodes") - writes_before);
     assert!(labelled.iter().all(|labels| labels[VERIFIED] == "false"));
-    let writes = cluster.writes("nodes") - writes_before;
 
-    let storm = storm(fleet, &controller, || until_patched(&controller, 2));
+    let storm = storm(fleet, &controller, || until_patched(&controller, 2 * count));
     let verified = labels(fleet);
     assert!(verified.iter().all(|labels| labels[VERIFIED] == "true"));
-    let (peak, reports) = (controller.process.peak_mib(), stored_reports(fleet));
-    eprintln!("  The controller has used {:.1} s of CPU", controller.process.cpu_seconds());
-    until("each rule's status is up to date", || cluster.admin.items(RULES).iter().all(|rule| rule["status"]["unknown"] == 0));
-    controller.process.stop(Signal::SIGTERM);
-
-    let mut heads = Vec::new();
-    timed("Undoing that", || {
-        heads = in_parallel(*count, |index| {
-            succeeded(&cluster.admin.delete(&format!("{REPORTS}/{}", name(index))));
-            let undo = with_labels(difference(&verified[index], &bare[index]));
-            head(cluster.admin.merge(&format!("{NODES}/{}", name(index)), &undo).ok())
-        });
+    until("each rule's status is up to date", || {
+        cluster.admin.items(RULES).iter().all(|rule| rule["status"]["unknown"] == 0)
     });
+    let peak = controller.process.peak_mib();
+    eprintln!("  The controller has used {:.1} s of CPU", controller.process.cpu_seconds());
+    controller.process.stop(Signal::SIGTERM);
+    Outcome { seconds: [cold, storm], writes, peak, labelled, verified, reports: stored_reports(fleet) }
+}
+
+/// Metrics take the controller time for each node, so they are asked for seldom until the end is near.
+fn until_patched(controller: &Controller, goal: usize) {
+    until("every Node is patched", || {
+        let left = goal as f64 - controller.metric("patches_total", &["\"ok\""]);
+        // No API server takes 2,000 patches a second, so this never sleeps past the end.
+        std::thread::sleep(Duration::from_secs_f64((left / 2000.0).clamp(0.0, 2.0) * f64::from(left > 600.0)));
+        left <= 0.0
+    });
+}
+
+/// Gives each Node's UID and version.
+fn undo(Fleet { cluster, count, .. }: &Fleet, from: &[Labels], to: &[Labels]) -> Vec<Value> {
+    eprintln!("Undoing that");
+    in_parallel(*count, |index| {
+        succeeded(&cluster.admin.delete(&format!("{REPORTS}/{}", name(index))));
+        head(
+            cluster
+                .admin
+                .merge(&format!("{NODES}/{}", name(index)), &with_labels(difference(&from[index], &to[index])))
+                .ok(),
+        )
+    })
+}
+
+fn floors(fleet: &Fleet, bare: &[Labels], Outcome { labelled, verified, reports, .. }: &Outcome) -> [f64; 2] {
+    let Fleet { cluster, count, .. } = fleet;
     let patch = |index: usize, head: &Value, from: &[Labels], to: &[Labels]| {
         let mut patch = with_labels(difference(&from[index], &to[index]));
         nodevouch_harness::nodes::merge(&mut patch, head.clone());
@@ -58,30 +111,21 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) {
         succeeded(&answer);
         answer
     };
-    let mut answers = Vec::new();
-    let cold_floor = timed("The floor of a cold start", || {
-        answers = in_parallel(*count, |index| patch(index, &heads[index], &bare, &labelled))
+    let (heads, mut answers) = (undo(fleet, verified, bare), Vec::new());
+    let cold = timed("The floor of a cold start", || {
+        answers = in_parallel(*count, |index| patch(index, &heads[index], bare, labelled))
     });
     let heads: Vec<_> = answers.into_iter().map(|answer| head(answer.json())).collect();
-    let storm_floor = timed("The floor of a storm", || {
+    let storm = timed("The floor of a storm", || {
         in_parallel(*count, |index| {
             let review = json!({"spec": {"token": fleet.tokens[index], "audiences": ["nodevouch"]}});
             let answer = cluster.admin.post("/apis/authentication.k8s.io/v1/tokenreviews", &review);
             assert!(answer.text.contains("\"authenticated\":true"));
             succeeded(&cluster.admin.send("POST", REPORTS, "application/json", &reports[index]));
-            patch(index, &heads[index], &labelled, &verified);
+            patch(index, &heads[index], labelled, verified);
         });
     });
-
-    for ([ours, floor], seconds, floor_seconds, ratio) in
-        [(COLD, cold, cold_floor, "Cold start over its floor"), (STORM, storm, storm_floor, "Storm over its floor")]
-    {
-        figures.add(ours, seconds, "s");
-        figures.add(floor, floor_seconds, "s");
-        figures.add(ratio, seconds / floor_seconds, "×").at_most(1.25);
-    }
-    figures.add("Writes a node in the cold start", writes as f64 / *count as f64, "").at_most(1.0);
-    figures.add("Peak memory through both", peak, "MiB").at_most(64.0);
+    [cold, storm]
 }
 
 /// Each agent is a thread with a connection of its own, which retries as the real one does.
