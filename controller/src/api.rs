@@ -10,11 +10,12 @@ use kube::client::{ClientBuilder, DynBody};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use nodevouch::internal::text::excerpt;
-use nodevouch_support::utf8::Repair;
 use nodevouch_support::{NAME, with_causes};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tower::util::MapResponseLayer;
+
+use crate::utf8::Repair;
 
 /// A call takes milliseconds. This lets an admission webhook run into its own default timeout first.
 const CALL_TIMEOUT: Duration = Duration::from_secs(12);

@@ -27,6 +27,7 @@ mod rules;
 mod run;
 mod serve;
 mod store;
+mod utf8;
 mod verify;
 mod watch;
 mod write;

@@ -9,7 +9,10 @@ use nodevouch::internal::syntax::is_label_value;
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (template, value) = text.split_once('\n').unwrap_or((text, ""));
     let Ok(template) = Template::parse(template) else { return };
-    let node = serde_json::from_value(serde_json::json!({"metadata": {"name": value, "labels": {"a": value}}})).unwrap();
+    let node =
+        serde_json::from_value(serde_json::json!({"metadata": {"name": value, "labels": {"a": value}}})).unwrap();
     let report = Report { facts: [("a", value)].into_iter().collect(), ..Report::default() };
-    assert!(template.render(&Subject::new(&node, true, Some(&report))).is_none_or(|value| is_label_value(value.as_str())));
+    assert!(
+        template.render(&Subject::new(&node, true, Some(&report))).is_none_or(|value| is_label_value(value.as_str()))
+    );
 });

@@ -11,6 +11,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let verdict = classify(&serde_json::from_value(node).unwrap());
     assert_ne!(verdict.control_plane_trust, Some(Trust::Trusted));
     if parse_legacy_taints(text).is_err() {
-        assert!(verdict.evidence.is_empty() && verdict.reasons.iter().all(|reason| reason.code != ReasonCode::LegacyTaint));
+        assert!(
+            verdict.evidence.is_empty() && verdict.reasons.iter().all(|reason| reason.code != ReasonCode::LegacyTaint)
+        );
     }
 });

@@ -6,7 +6,6 @@ pub mod flags;
 pub mod logs;
 pub mod pem;
 pub mod signals;
-pub mod utf8;
 
 /// The name of the Service, and so of the audience of tokens and of the leader's Lease.
 pub const NAME: &str = "nodevouch";

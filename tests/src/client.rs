@@ -114,11 +114,11 @@ impl Client {
     }
 
     pub fn post(&self, path: &str, body: &Value) -> Answer {
-        self.send("POST", path, "application/json", &body.to_string())
+        self.send("POST", path, "application/json", body.to_string())
     }
 
     pub fn merge(&self, path: &str, patch: &Value) -> Answer {
-        self.send("PATCH", path, "application/merge-patch+json", &patch.to_string())
+        self.send("PATCH", path, "application/merge-patch+json", patch.to_string())
     }
 
     pub fn delete(&self, path: &str) -> Answer {
@@ -132,7 +132,7 @@ impl Client {
     /// Server-side apply, under strict validation.
     pub fn apply(&self, object: &Value) -> Answer {
         let path = format!("{}?fieldManager=test&force=true&fieldValidation=Strict", path_of(object));
-        self.send("PATCH", &path, "application/apply-patch+yaml", &object.to_string())
+        self.send("PATCH", &path, "application/apply-patch+yaml", object.to_string())
     }
 }
 

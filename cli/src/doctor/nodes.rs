@@ -46,7 +46,7 @@ pub fn reported_hostname(patient: &Patient<'_>) -> Outcome {
     let differs = |node: &Node, verdict: &Verdict| {
         verdict.hostname.as_deref().zip(node.label(HOSTNAME_LABEL)).is_some_and(|(reported, label)| {
             let one_is_short = !reported.contains('.') || !label.contains('.');
-            !reported.eq_ignore_ascii_case(label) && !(one_is_short && short(reported) == short(label))
+            !(reported.eq_ignore_ascii_case(label) || (one_is_short && short(reported) == short(label)))
         })
     };
     let fix = "compare them in `kubectl nodevouch nodes -o wide`; unless the kubelet has --hostname-override on purpose, correct the hostname or the label";

@@ -8,17 +8,17 @@ use http::header::{ACCEPT, USER_AGENT};
 use http::{HeaderValue, Request};
 use http_body_util::BodyExt;
 use kube::Client;
-use kube::client::{ClientBuilder, DynBody};
+use kube::core::ListMeta;
+use nodevouch::Node;
 use nodevouch::internal::nullable;
 use nodevouch::internal::text::excerpt;
-use nodevouch_support::utf8::Repair;
 use nodevouch_support::with_causes;
+use prost::bytes::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use tower::util::MapResponseLayer;
 
-use super::Kind;
+use super::{Kind, NODES, protobuf};
 use crate::error::{Error, Result};
 use crate::flags::Connection;
 
@@ -61,7 +61,7 @@ impl Cluster {
                 .headers
                 .push((USER_AGENT, HeaderValue::from_static(concat!("kubectl-nodevouch/", env!("CARGO_PKG_VERSION")))));
             let impersonates = config.auth_info.impersonate.is_some();
-            let client = client(config)
+            let client = Client::try_from(config)
                 .map_err(|error| Error::Unreachable(format!("the kubeconfig: {}", with_causes(&error))))?;
             Ok((client, impersonates))
         })?;
@@ -77,34 +77,37 @@ impl Cluster {
     }
 
     pub async fn send<T: DeserializeOwned>(&self, what: &str, request: http::Result<Request<Vec<u8>>>) -> Result<T> {
-        parse(what, &self.text(what, request).await?)
+        parse(&self.fetch(what, request).await?).map_err(|cause| unreadable(what, &cause))
     }
 
-    async fn text(&self, what: &str, request: http::Result<Request<Vec<u8>>>) -> Result<String> {
+    async fn fetch(&self, what: &str, request: http::Result<Request<Vec<u8>>>) -> Result<Bytes> {
         let request = request.map_err(|error| Error::Input(format!("{what}: {error}")))?;
         let attempts = async {
             let mut retries = 0..RETRIES;
             loop {
-                match self.client.request_text(request.clone()).await {
-                    Err(kube::Error::Api(status)) if status.code == 429 && retries.next().is_some() => {
-                        tokio::time::sleep(Duration::from_secs(1)).await
-                    }
-                    result => return result,
+                let (head, body) = self.client.send(request.clone().map(Into::into)).await?.into_parts();
+                let body = body.collect().await?.to_bytes();
+                if head.status != 429 || retries.next().is_none() {
+                    return kube::Result::Ok((head.status, body));
                 }
+                tokio::time::sleep(Duration::from_secs(1)).await;
             }
         };
         let limit = Some(self.timeout.get()).filter(|limit| !limit.is_zero()).unwrap_or(Duration::from_hours(24));
         match tokio::time::timeout(limit, attempts).await {
-            Ok(Ok(text)) => Ok(text),
-            Ok(Err(kube::Error::Api(status))) => {
-                let message = format!("{what}: {}", excerpt(&status.message, 500));
-                Err(match status.code {
+            Ok(Ok((status, body))) if status.is_success() => Ok(body),
+            Ok(Ok((status, body))) => {
+                let message = protobuf::failure(&body)
+                    .or_else(|| Some(parse::<Value>(&body).ok()?["message"].as_str()?.to_owned()))
+                    .unwrap_or_else(|| format!("{status} {}", String::from_utf8_lossy(&body)));
+                let message = format!("{what}: {}", excerpt(message.trim(), 500));
+                Err(match status.as_u16() {
                     403 => Error::Forbidden(message),
                     404 => Error::Missing(message),
                     _ => Error::Unreachable(message),
                 })
             }
-            Ok(Err(error)) => Err(Error::Unreachable(format!("{what}: {}", with_causes(&error)))),
+            Ok(Err::<_, kube::Error>(error)) => Err(Error::Unreachable(format!("{what}: {}", with_causes(&error)))),
             Err(_) => Err(Error::Unreachable(format!("{what}: no answer within {limit:?}"))),
         }
     }
@@ -116,7 +119,14 @@ impl Cluster {
 
     pub async fn list<T: Item>(&self, kind: Kind, namespace: &str, selector: &str) -> Result<Vec<T>> {
         let path = format!("{}?labelSelector={}", path(kind, namespace), escape(selector));
-        Ok(self.pages(kind, &path, "application/json").await?.items)
+        Ok(self.pages(kind, &path, "application/json", parse).await?.items)
+    }
+
+    /// These have no resource version and no times.
+    pub async fn nodes(&self, selector: &str) -> Result<Vec<Node>> {
+        let path = format!("{}?labelSelector={}", path(NODES, ""), escape(selector));
+        let read = |page: &Bytes| protobuf::nodes(page).unwrap_or_else(|| parse(page));
+        Ok(self.pages(NODES, &path, protobuf::ACCEPT, read).await?.items)
     }
 
     /// These printer columns of every object, which are far less to send than the objects.
@@ -126,7 +136,7 @@ impl Cluster {
             cells: Vec<Value>,
         }
         let path = format!("{}?includeObject=None", path(kind, ""));
-        let table: Page<Row> = self.pages(kind, &path, "application/json;as=Table;v=v1;g=meta.k8s.io").await?;
+        let table: Page<Row> = self.pages(kind, &path, "application/json;as=Table;v=v1;g=meta.k8s.io", parse).await?;
         let indexes = names.map(|name| table.columns.iter().position(|column| column["name"] == name));
         if indexes.contains(&None) {
             return Err(Error::Input(format!(
@@ -140,29 +150,30 @@ impl Cluster {
     }
 
     /// All pages, as one. The next is fetched while the last is parsed.
-    async fn pages<T: Item>(&self, kind: Kind, path: &str, accept: &str) -> Result<Page<T>> {
+    async fn pages<T: Item>(&self, kind: Kind, path: &str, accept: &str, read: Reader<T>) -> Result<Page<T>> {
         let what = format!("listing {}", kind.plural);
         let fetch = async |token: &str| {
             let request =
                 Request::get(format!("{path}&limit={PAGE}&continue={}", escape(token))).header(ACCEPT, accept);
-            self.text(&what, request.body(Vec::new())).await
+            self.fetch(&what, request.body(Vec::new())).await
         };
-        let (mut items, mut text, mut progress) = (Vec::new(), fetch("").await?, Progress(false));
+        let (mut items, mut body, mut progress) = (Vec::new(), fetch("").await?, Progress(false));
         loop {
-            let (guess, title) = (likely_token(&text).map(str::to_owned), what.clone());
-            let parsing = tokio::task::spawn_blocking(move || parse::<Page<T>>(&title, &text));
+            let guess = likely_token(&body);
+            let parsing = tokio::task::spawn_blocking(move || read(&body));
             let early = match &guess {
                 Some(token) => Some(fetch(token).await),
                 None => None,
             };
-            let mut page = parsing.await.expect("parsing ends only by returning")?;
+            let mut page =
+                parsing.await.expect("parsing ends only by returning").map_err(|cause| unreadable(&what, &cause))?;
             items.append(&mut page.items);
             let Some(token) = page.metadata.continue_.take().filter(|token| !token.is_empty()) else {
                 return Ok(Page { items, ..page });
             };
             progress.show(&format!("Read {} {}...", items.len(), kind.plural));
-            text = match early.filter(|_| guess.as_ref() == Some(&token)) {
-                Some(text) => text?,
+            body = match early.filter(|_| guess.as_ref() == Some(&token)) {
+                Some(body) => body?,
                 None => fetch(&token).await?,
             };
         }
@@ -174,24 +185,39 @@ pub trait Item: DeserializeOwned + Send + 'static {}
 
 impl<T: DeserializeOwned + Send + 'static> Item for T {}
 
-fn parse<T: DeserializeOwned>(what: &str, text: &str) -> Result<T> {
-    serde_json::from_str(text).map_err(|error| Error::Input(format!("{what}: {}", excerpt(&error.to_string(), 200))))
+type Reader<T> = fn(&Bytes) -> std::result::Result<Page<T>, String>;
+
+/// A kubelet can put any bytes in its Node's `managedFields`, and the API server sends them on as they are.
+fn parse<T: DeserializeOwned>(body: &Bytes) -> std::result::Result<T, String> {
+    let text = str::from_utf8(body).map_or_else(|_| String::from_utf8_lossy(body), Into::into);
+    serde_json::from_str(&text).map_err(|error| error.to_string())
 }
 
-/// A list of a built-in kind has its metadata before its items.
-fn likely_token(page: &str) -> Option<&str> {
-    page.split('[').next()?.split_once("\"continue\":\"")?.1.split('"').next().filter(|token| !token.is_empty())
+fn unreadable(what: &str, cause: &str) -> Error {
+    Error::Input(format!("{what}: {}", excerpt(cause, 200)))
+}
+
+/// A JSON list of a built-in kind has its metadata before its items.
+fn likely_token(page: &[u8]) -> Option<String> {
+    let head = str::from_utf8(page.split(|byte| *byte == b'[').next()?).ok()?;
+    head.split_once("\"continue\":\"")?.1.split('"').next().filter(|token| !token.is_empty()).map(str::to_owned)
 }
 
 /// Of a list or of a table.
 #[derive(Deserialize)]
 #[serde(bound = "T: DeserializeOwned")]
-struct Page<T> {
-    metadata: kube::core::ListMeta,
+pub struct Page<T> {
+    metadata: ListMeta,
     #[serde(alias = "rows", deserialize_with = "nullable")]
     items: Vec<T>,
     #[serde(rename = "columnDefinitions", default)]
     columns: Vec<Value>,
+}
+
+impl<T> Page<T> {
+    pub fn new(items: Vec<T>, next: String) -> Self {
+        Self { metadata: ListMeta { continue_: Some(next), ..ListMeta::default() }, items, columns: Vec::new() }
+    }
 }
 
 /// A line on a terminal, which is cleared at the end.
@@ -212,13 +238,4 @@ impl Drop for Progress {
             self.show("");
         }
     }
-}
-
-/// kube's client, with each answer made valid UTF-8.
-fn client(config: kube::Config) -> kube::Result<Client> {
-    let repair = |response: http::Response<Box<DynBody>>| {
-        let mut repair = Repair::default();
-        response.map(|body| body.map_frame(move |frame| frame.map_data(|chunk| repair.chunk(chunk))))
-    };
-    Ok(ClientBuilder::try_from(config)?.with_layer(&MapResponseLayer::new(repair)).build())
 }

@@ -3,6 +3,7 @@
 mod cluster;
 mod config;
 pub mod dump;
+mod protobuf;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -29,7 +30,7 @@ pub const fn kind(api_version: &'static str, kind: &'static str, plural: &'stati
     Kind { api_version, kind, plural }
 }
 
-pub const NODES: Kind = kind("v1", "Node", "nodes");
+const NODES: Kind = kind("v1", "Node", "nodes");
 pub const PODS: Kind = kind("v1", "Pod", "pods");
 pub const CONFIG_MAPS: Kind = kind("v1", "ConfigMap", "configmaps");
 pub const DEPLOYMENTS: Kind = kind("apps/v1", "Deployment", "deployments");
@@ -145,7 +146,7 @@ impl Source {
     /// Sorted by name.
     pub fn nodes(&self, selector: &str) -> Result<Vec<Node>> {
         match self {
-            Self::Cluster(_) => self.list(NODES, "", selector).map(sorted),
+            Self::Cluster(cluster) => cluster.block_on(cluster.nodes(selector)).map(sorted),
             Self::Files(files) => {
                 let selector: nodevouch::internal::selector::Selector = selector.parse().map_err(Error::Input)?;
                 Ok(files.nodes.values().filter(|node| selector.matches(|key| node.label(key))).cloned().collect())
@@ -177,7 +178,7 @@ impl Source {
         let (nodes, reports) = match self {
             Self::Cluster(cluster) => cluster.block_on(async {
                 let reports = async { Ok(reports(cluster).await) };
-                tokio::try_join!(cluster.list(NODES, "", selector), reports)
+                tokio::try_join!(cluster.nodes(selector), reports)
             })?,
             Self::Files(_) => (self.nodes(selector)?, self.list::<NodeReport>(REPORTS, "", "")),
         };

@@ -15,7 +15,8 @@ fn facts(source: &str, count: usize) -> Value {
 
 #[test]
 fn each_limit_admits_its_bound_and_names_itself_past_it() {
-    let cases: [(usize, fn(usize) -> Value); 4] = [
+    type OfSize = fn(usize) -> Value;
+    let cases: [(usize, OfSize); 4] = [
         (512, |n| json!({"facts": facts("a", n)})),
         (253, |n| json!({"facts": {"a".repeat(n): ""}})),
         (1024, |n| json!({"facts": {"a.b": "x".repeat(n)}})),

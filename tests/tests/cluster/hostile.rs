@@ -6,9 +6,9 @@ use nodevouch_harness::process::Signal;
 use nodevouch_harness::{Cluster, until_equal};
 use serde_json::json;
 
-/// `fieldsV1` is the one part of a Node that the API server sends on as raw bytes.
+/// `fieldsV1` is the one part of a Node that the API server puts into JSON as raw bytes.
 #[test]
-fn bytes_that_are_no_text_in_managed_fields_stop_nothing() {
+fn bytes_that_are_no_text_stop_nothing() {
     let cluster = Cluster::start();
     let mut controller = cluster.controller(&[]);
     let deep = format!("{}{{}}{}", "{\"f:a\":".repeat(500), "}".repeat(500));
@@ -29,11 +29,17 @@ fn bytes_that_are_no_text_in_managed_fields_stop_nothing() {
         cluster.admin.get(&format!("{NODES}/hostile-0")).text.contains("f:\u{fffd}"),
         "the API server kept no such byte"
     );
+    // Protobuf, which the plugin reads, carries any bytes in any string.
+    let field = |tag: u8, value: &[u8]| [&[tag << 3 | 2, value.len() as u8], value].concat();
+    let pair = |key: &[u8], value: &[u8]| [field(1, key), field(2, value)].concat();
+    let node = field(1, &[field(1, b"binary"), field(12, &pair(b"note", b"\xff"))].concat());
+    let body = [b"k8s\0".to_vec(), field(1, &pair(b"v1", b"Node")), field(2, &node)].concat();
+    assert_eq!(cluster.kubelet("binary").send("POST", NODES, "application/vnd.kubernetes.protobuf", body).status, 201);
     cluster.join_verified(&controller, "seen-by-watch", json!({}));
     controller.process.stop(Signal::SIGTERM);
     cluster.restart(&mut controller);
     controller.until_ready();
-    assert_eq!(cluster.plugin(&["nodes", "--no-headers"], "").ok().lines().count(), 4);
+    assert_eq!(cluster.plugin(&["nodes", "--no-headers"], "").ok().lines().count(), 5);
     controller.process.stop(Signal::SIGTERM);
     cluster.prune(&[]).ok();
 }

@@ -39,7 +39,7 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) -> Controller {
                 "PATCH",
                 &path,
                 "application/strategic-merge-patch+json",
-                &heartbeat.to_string(),
+                heartbeat.to_string(),
             ));
             let agent =
                 nodevouch_harness::Client::new(&controller.url(), &bundle, None).with_token(&fleet.tokens[index]);

@@ -17,7 +17,8 @@ pub fn run(check: bool) -> bool {
     let mut keep = |path: &str, wanted: String| {
         if fs::read_to_string(repository(path)).is_ok_and(|text| text == wanted) {
             return;
-        } else if check {
+        }
+        if check {
             eprintln!("error: {path} is stale; run `cargo xtask generate`");
             fresh = false;
         } else {
