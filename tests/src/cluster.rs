@@ -68,8 +68,7 @@ impl Cluster {
 
         let signing_key = folder.path("sa.key").to_str().unwrap().to_owned();
         if options.rsa_tokens {
-            let mut kubeadm = Command::new(tools::kubernetes(options.version, "kubeadm"));
-            output(kubeadm.args(["init", "phase", "certs", "sa", "--cert-dir"]).arg(folder.path("")), "").ok();
+            crate::kubeadm::write_signing_key(options.version, &folder);
         } else {
             folder.write("sa.key", certificates::new_key().serialize_pem());
         }

@@ -4,24 +4,33 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::process::output;
+use crate::process::{Folder, output};
 use crate::{Cluster, tools};
 
 /// With a version and an address given, kubeadm looks up neither.
-fn config(version: &str, node: &str) -> String {
+fn config(version: &str, node: &str, folder: &Folder) -> String {
     let api = if version == tools::KUBERNETES[0] { "kubeadm.k8s.io/v1beta4" } else { "kubeadm.k8s.io/v1beta3" };
     let registration = json!({"name": node, "criSocket": "unix:///none"});
     let init = json!({"apiVersion": api, "kind": "InitConfiguration", "localAPIEndpoint": {"advertiseAddress": "192.0.2.1"}, "nodeRegistration": registration});
-    let cluster =
-        json!({"apiVersion": api, "kind": "ClusterConfiguration", "kubernetesVersion": format!("v{version}")});
+    let cluster = json!({"apiVersion": api, "kind": "ClusterConfiguration", "kubernetesVersion": format!("v{version}"), "certificatesDir": folder.path("")});
     format!("---\n{init}\n---\n{cluster}\n")
+}
+
+/// The RSA pair `sa.key` and `sa.pub`, which ring cannot make.
+pub fn write_signing_key(version: &str, folder: &Folder) {
+    let config = folder.write("kubeadm.yaml", config(version, "none", folder));
+    output(
+        Command::new(tools::kubernetes(version, "kubeadm")).args(["init", "phase", "certs", "sa", "--config", &config]),
+        "",
+    )
+    .ok();
 }
 
 impl Cluster {
     /// This phase reads only /etc/kubernetes/admin.conf, so it gets a root folder of its own.
     pub fn mark_control_plane(&self, node: &str) {
         self.folder.write("rootfs/etc/kubernetes/admin.conf", std::fs::read(&self.kubeconfig).unwrap());
-        self.folder.write("rootfs/kubeadm.yaml", config(self.version, node));
+        self.folder.write("rootfs/kubeadm.yaml", config(self.version, node, &self.folder));
         let mut unshare = Command::new("unshare");
         unshare
             .args((!nix::unistd::geteuid().is_root()).then_some("--map-root-user"))
