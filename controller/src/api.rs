@@ -135,7 +135,8 @@ impl Api {
         };
         config.default_retry = false;
         config.connect_timeout = Some(CALL_TIMEOUT);
-        config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 5));
+        // Before kube's own limit, 5 s past the watch's, which tries again with no error to log or count.
+        config.read_timeout = Some(Duration::from_secs(u64::from(WATCH_SECONDS) + 3));
         config.reset_reader_on_write = true;
         let agent = HeaderValue::from_static(concat!("nodevouch-controller/", env!("CARGO_PKG_VERSION")));
         config.headers.push((USER_AGENT, agent));

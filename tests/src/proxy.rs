@@ -58,7 +58,8 @@ impl Proxy {
         std::thread::spawn(move || {
             for client in listener.incoming().map_while(Result::ok).take_while(|_| !state.lock().unwrap().stopped) {
                 let (state, tls) = (Arc::clone(&state), Arc::clone(&tls));
-                std::thread::spawn(move || relay(&client, port, tls, &state));
+                // A watch's connection has a second handle, so dropping this one would leave it open.
+                std::thread::spawn(move || (relay(&client, port, tls, &state), client.shutdown(Shutdown::Both)));
             }
         });
         proxy
@@ -149,5 +150,5 @@ fn relay(mut client: &TcpStream, port: u16, tls: Arc<ClientConfig>, state: &Mute
             client.write_all(&buffer[..count])?;
         }
     }
-    if silent() { io::copy(&mut client, &mut io::sink()).map(drop) } else { client.shutdown(Shutdown::Both) }
+    if silent() { io::copy(&mut client, &mut io::sink()).map(drop) } else { Ok(()) }
 }

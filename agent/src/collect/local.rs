@@ -6,7 +6,7 @@ use nodevouch::internal::report::{MAX_FACTS, ReportError, check_name};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use super::{Facts, Host, fact};
+use super::{Facts, Host, fact, unquote};
 
 pub fn facts(host: &Host) -> io::Result<Facts> {
     let (folder, mut facts) = (&host.flags.local_facts_dir, Facts::new());
@@ -38,9 +38,10 @@ pub fn parse(text: &str, now: OffsetDateTime) -> Result<Facts, String> {
                 expired = time.map_err(|_| "an expiry-time is not written as 2030-01-02T15:04:05Z")? < now;
             }
         } else if !expired {
-            let (key, value) = line.split_once('=').unwrap_or((line, "true"));
+            let pair = line.split_once('=').filter(|(key, _)| !key.contains('#'));
+            let (key, value) = pair.unwrap_or((unquote(line), "true"));
             check_name(key.trim()).map_err(|error| error.to_string())?;
-            facts.push(fact(format!("local.{}", key.trim()), value.trim()));
+            facts.push(fact(format!("local.{}", key.trim()), unquote(value.trim())));
         }
     }
     Ok(facts)
@@ -55,6 +56,10 @@ mod tests {
         let now = OffsetDateTime::parse("2026-01-01T12:00:00Z", &Rfc3339).unwrap();
         let text = "a\r\n\r\n# a comment\r\n# +expiry-time=2026-01-01T13:00:00+02:00\nb=1\nc\n# +expiry-time=2026-01-01T13:00:00Z\n x.io/d = e=f \n";
         assert_eq!(parse(text, now), Ok(vec![fact("local.a", true), fact("local.x.io/d", "e=f")]));
+        for line in ["a=\"r#1\"", "a='r#1' # checked", "a=r#1  # checked", "a=r#1\t# checked"] {
+            assert_eq!(parse(line, now), Ok(vec![fact("local.a", "r#1")]));
+        }
+        assert_eq!(parse("a # b=c\nd=\"x\" y", now), Ok(vec![fact("local.a", true), fact("local.d", "\"x\" y")]));
         assert!(["# +expiry-time=soon", "=1", "a b=1"].iter().all(|text| parse(text, now).is_err()));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::{Facts, Host, fact, leading_numbers};
+use super::{Facts, Host, fact, leading_numbers, unquote};
 
 pub fn release(host: &Host) -> io::Result<Facts> {
     match host.parse("/etc/os-release", parse) {
@@ -28,12 +28,6 @@ fn parse(text: &str) -> Option<Facts> {
         facts.extend(leading_numbers(&["os.major", "os.minor"], version));
     }
     Some(facts)
-}
-
-/// The format allows these two values no character that would need an escape.
-fn unquote(value: &str) -> &str {
-    let quoted = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.split(quote).next());
-    quoted.unwrap_or_else(|| value.split_once(" #").map_or(value, |(value, _comment)| value.trim_end()))
 }
 
 #[cfg(test)]

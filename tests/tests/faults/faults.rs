@@ -127,6 +127,17 @@ pub fn silence(world: &mut World) {
     assert!(start.elapsed() < Duration::from_mins(1), "a silent watch went unnoticed for {:?}", start.elapsed());
 }
 
+pub fn unanswered_watches(world: &mut World) {
+    world.proxy.fail(|line| line.contains("watch=true").then_some(Injected::Delay(Duration::from_secs(40))));
+    world.proxy.cut_watches();
+    until("it is logged", || {
+        world.replicas.iter().all(|replica| {
+            replica.process.log().lines().any(|line| line.contains("watch /api/v1/nodes") && line.contains("timed out"))
+        })
+    });
+    world.proxy.heal();
+}
+
 pub fn flaky(world: &mut World) {
     let mut random = world.random.fork();
     let faults = [Injected::Status(429), Injected::Status(500), Injected::Cut, Injected::Delay(Duration::from_secs(4))];

@@ -50,6 +50,7 @@ fn an_api_server_that_fails_loses_no_label() {
 fn a_network_that_fails_loses_no_label() {
     run(&[
         ("silent watches", faults::silence),
+        ("watches that get no answer", faults::unanswered_watches),
         ("slow answers, 429 and 500", faults::flaky),
         ("a webhook that refuses one Node", faults::webhook),
     ]);

@@ -61,7 +61,7 @@ pub fn report(index: usize) -> Value {
     });
     let mut report = SERVER.clone();
     let facts = json!({
-        "cpu.arch": "amd64", "kernel.version": format!("6.12.{}", index % 12), "kernel.major": "6", "kernel.minor": "12",
+        "cpu.arch": "x86_64", "kernel.version": format!("6.12.{}", index % 12), "kernel.major": "6", "kernel.minor": "12",
         "memory.bytes": (540_660_465_664 + 4096 * index).to_string(), "local.rack": format!("r{}", index / 40),
     });
     merge(&mut report, json!({"hostname": name(index), "facts": facts}));
