@@ -103,8 +103,11 @@ pub fn broken_lists(world: &mut World) {
         let path = format!("/{resource}?");
         world.proxy.fail(move |line| (line.contains(&path) && line.contains(part)).then_some(fault));
         world.restart_both();
+        // On the first page. Labels would outlast a write now, since each removal is checked live, so look for the write.
+        world.cluster.patch_node("other-0", with_labels(json!({"nodevouch.io/probe": resource})));
         let goal = if world.long { 10.0 } else { 6.0 };
         until("the list has kept failing", || world.total("watch_errors_total", &[resource]) >= goal);
+        assert_eq!(world.total("patches_total", &[]), 0.0, "a Node was written before all {resource} were listed");
     }
     world.proxy.heal();
 }
