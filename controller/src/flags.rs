@@ -8,6 +8,7 @@ use clap::ArgAction;
 use nodevouch::internal::hosts::Record;
 use nodevouch::internal::labels::{MAX_FACT_LABELS, Selection};
 use nodevouch::internal::plan::Policy;
+use nodevouch::internal::rules::{BRAKE_NODES, BRAKE_PERCENT};
 use nodevouch::internal::syntax::{is_dns_label, is_dns_subdomain, is_label_key, is_label_name};
 use nodevouch_support::flags::{at_least, duration};
 use nodevouch_support::logs::LogFlags;
@@ -25,7 +26,7 @@ pub struct Flags {
     /// The namespace of the controller and its agents. Without it: the pod's own, or nodevouch
     #[arg(long, value_name = "NAME", global = true, value_parser = namespace)]
     pub namespace: Option<String>,
-    /// Log every change that would be made to a Node, and make none
+    /// Show every change that would be made to a Node, and all that prune would delete, and do none of it
     #[arg(long, global = true)]
     pub dry_run: bool,
     /// Where to serve reports and queries, over HTTPS
@@ -109,10 +110,10 @@ pub struct BrakeFlags {
     #[arg(default_missing_value = "true")]
     pub brake: bool,
     /// The brake engages past this many nodes
-    #[arg(long, value_name = "COUNT", default_value = "10")]
+    #[arg(long, value_name = "COUNT", default_value_t = BRAKE_NODES)]
     pub brake_nodes: usize,
     /// ...and past this share of the nodes that have the rule's labels
-    #[arg(long, value_name = "PERCENT", default_value = "25", value_parser = clap::value_parser!(u8).range(..=100))]
+    #[arg(long, value_name = "PERCENT", default_value_t = BRAKE_PERCENT, value_parser = clap::value_parser!(u8).range(..=100))]
     pub brake_percent: u8,
     /// ...within this time
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = at_least::<1>)]

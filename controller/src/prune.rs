@@ -56,7 +56,11 @@ pub async fn run(flags: &Flags) -> Result<(), PruneError> {
         pruner.wait_out_lease().await?;
     }
     pruner.labels().await?;
-    pruner.objects().await
+    pruner.objects().await?;
+    if !pruner.dry_run {
+        info!("nothing that nodevouch owned is left");
+    }
+    Ok(())
 }
 
 impl Pruner {

@@ -30,7 +30,7 @@ pub fn parse<T: Parser>() -> T {
         let text = error.to_string();
         let lines = text.lines().take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
         let line = lines.map(str::trim).filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ");
-        fail(line.trim_start_matches("error: "), 2)
+        fail(line.trim_start_matches("error: ").replace(" tip: ", "; "), 2)
     })
 }
 

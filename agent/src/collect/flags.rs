@@ -21,7 +21,10 @@ pub struct SourceFlags {
     pub local_facts_dir: String,
 }
 
-fn source(text: &str) -> Result<String, &'static str> {
+fn source(text: &str) -> Result<String, String> {
     let known = super::SOURCES.iter().any(|source| source.is_under(text.trim()));
-    known.then(|| text.trim().to_owned()).ok_or("it is no source of facts")
+    known.then(|| text.trim().to_owned()).ok_or_else(|| {
+        let names = super::SOURCES.iter().filter_map(|source| source.covers.first()?.split('.').next());
+        format!("the sources are {}", Vec::from_iter(std::collections::BTreeSet::from_iter(names)).join(", "))
+    })
 }

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod nodes;
+mod rules;
 mod workloads;
 
 use std::collections::HashSet;
@@ -91,6 +92,7 @@ pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
     let selected: HashSet<_> = patient.names(|node, _| flags.selects(|key| node.label(key))).into_iter().collect();
     let mut diagnosis = Diagnosis::default();
     let selectors = workloads::Selectors::read(&patient);
+    let rules = rules::Rules::read(&patient);
     for (code, outcome) in [
         ("DuplicateHostnameLabel", nodes::duplicate_hostname(&patient)),
         ("MissingHostnameLabel", nodes::missing_hostname(&patient)),
@@ -107,6 +109,8 @@ pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
         ("HostnameSelectorUnmatched", selectors.unmatched_hostnames()),
         ("HostnameSelectorAmbiguous", selectors.ambiguous_hostnames()),
         ("StaleRoleSelector", selectors.stale_roles()),
+        ("RuleRefused", rules.refused()),
+        ("RuleBraked", rules.braked()),
     ] {
         match outcome {
             Ok(mut findings) => {

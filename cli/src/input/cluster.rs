@@ -55,7 +55,7 @@ impl Cluster {
             .build()
             .map_err(|error| Error::Unreachable(error.to_string()))?;
         let (client, impersonates) = runtime.block_on(async {
-            let mut config = super::config::load(flags).await.map_err(Error::Unreachable)?;
+            let mut config = super::config::load(flags).await?;
             (config.connect_timeout, config.default_retry) = (Some(CONNECT_TIMEOUT), false);
             config
                 .headers
@@ -114,7 +114,8 @@ impl Cluster {
 
     pub fn get(&self, kind: Kind, namespace: &str, name: &str) -> Result<Value> {
         let request = Request::get(format!("{}/{}", path(kind, namespace), escape(name))).body(Vec::new());
-        self.block_on(self.send(&format!("reading the {} {name}", kind.kind), request))
+        let slash = if namespace.is_empty() { "" } else { "/" };
+        self.block_on(self.send(&format!("reading the {} {namespace}{slash}{name}", kind.kind), request))
     }
 
     pub async fn list<T: Item>(&self, kind: Kind, namespace: &str, selector: &str) -> Result<Vec<T>> {

@@ -5,8 +5,9 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 use kube::Config;
-use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig};
+use kube::config::{AuthInfo, KubeConfigOptions, Kubeconfig, KubeconfigError};
 
+use crate::error::{Error, Result};
 use crate::flags::Connection;
 
 /// kubectl passes over a file in the search path that does not exist.
@@ -21,12 +22,27 @@ fn files(flags: &Connection) -> Vec<PathBuf> {
         .map_or_else(|| found.into_iter().filter(|path| path.is_file()).collect(), |path| vec![path])
 }
 
-pub async fn load(flags: &Connection) -> Result<Config, String> {
+fn explain(files: &[PathBuf], error: KubeconfigError) -> Error {
+    let names: Vec<_> = files.iter().map(|path| path.to_string_lossy()).collect();
+    let named = |cause: &dyn std::fmt::Display| format!("the kubeconfig {}: {cause}", names.join(", "));
+    match error {
+        KubeconfigError::LoadContext(name) if !name.is_empty() => {
+            Error::Input(named(&format!("it has no context {name}")))
+        }
+        KubeconfigError::CurrentContextNotSet => Error::Unreachable(named(&"it has no current context")),
+        KubeconfigError::ReadConfig(cause, _) => Error::Unreachable(named(&cause)),
+        other => Error::Unreachable(named(&other)),
+    }
+}
+
+/// A context that does not exist is an input error: the user meant some cluster, and has mistyped it.
+pub async fn load(flags: &Connection) -> Result<Config> {
     let files = files(flags);
     let mut merged = Kubeconfig::default();
     for path in &files {
-        let named = |error: &dyn std::fmt::Display| format!("the kubeconfig {}: {error}", path.display());
-        merged = Kubeconfig::read_from(path).and_then(|next| merged.merge(next)).map_err(|error| named(&error))?;
+        merged = Kubeconfig::read_from(path)
+            .and_then(|next| merged.merge(next))
+            .map_err(|error| explain(std::slice::from_ref(path), error))?;
     }
     let proxy_is_chosen =
         |url: &http::Uri| {
@@ -37,11 +53,13 @@ pub async fn load(flags: &Connection) -> Result<Config, String> {
     let options =
         KubeConfigOptions { context: flags.context.clone(), cluster: flags.cluster.clone(), user: flags.user.clone() };
     let mut config = match &flags.server {
-        _ if !files.is_empty() => Config::from_custom_kubeconfig(merged.clone(), &options)
-            .await
-            .map_err(|error| format!("the kubeconfig: {error}"))?,
+        _ if !files.is_empty() => {
+            Config::from_custom_kubeconfig(merged.clone(), &options).await.map_err(|error| explain(&files, error))?
+        }
         Some(server) => Config::new(server.clone()),
-        None => Config::incluster().map_err(|_| "there is no kubeconfig; pass --kubeconfig, or -f to read a file")?,
+        None => Config::incluster().map_err(|_| {
+            Error::Unreachable("there is no kubeconfig; pass --kubeconfig, or -f to read a file".to_owned())
+        })?,
     };
     config.cluster_url = flags.server.clone().unwrap_or(config.cluster_url);
     // Go never takes a proxy from the environment for loopback, where kind and minikube listen.

@@ -26,13 +26,26 @@ type Visit<'a> = &'a mut dyn FnMut(Value) -> Result<(), String>;
 
 /// Visits each object, with lists taken apart.
 pub fn read_all(paths: &[PathBuf], mut visit: impl FnMut(Value) -> Result<(), String>) -> crate::error::Result<()> {
-    for path in paths {
+    for path in &paths.iter().map(|path| files_at(path)).collect::<Result<Vec<_>, _>>()?.concat() {
         let name = if path == Path::new("-") { "standard input".into() } else { path.to_string_lossy() };
         let read =
             read_file(path).map_err(|error| error.to_string()).and_then(|bytes| parse(&decode(bytes), &mut visit));
         read.map_err(|problem| Error::Input(format!("{name}: {}", excerpt(&problem, 400))))?;
     }
     Ok(())
+}
+
+/// As in kubectl, a folder stands for the JSON and YAML files directly in it.
+fn files_at(path: &Path) -> crate::error::Result<Vec<PathBuf>> {
+    if path == Path::new("-") || !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let named = |problem: &dyn std::fmt::Display| Error::Input(format!("{}: {problem}", path.display()));
+    let entries = path.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut files: Vec<_> = entries.map_err(|error| named(&error))?;
+    files.retain(|file| file.extension().is_some_and(|end| ["json", "yaml", "yml"].iter().any(|known| end == *known)));
+    files.sort();
+    if files.is_empty() { Err(named(&"the folder has no .json, .yaml or .yml file")) } else { Ok(files) }
 }
 
 fn read_file(path: &Path) -> std::io::Result<Vec<u8>> {
@@ -132,7 +145,11 @@ fn yaml(text: &str) -> Result<Vec<Value>, String> {
         let is_limit = ["budget", "limit"].iter().any(|word| message.contains(word));
         format!("{}: {message}", if is_limit { &limits } else { "it is not valid YAML" })
     })?;
-    if documents.iter().all(Value::is_null) { Err(format!("it is empty; {ADVICE}")) } else { Ok(documents) }
+    if documents.iter().all(Value::is_null) {
+        Err("it is empty; the command that wrote it may have failed".to_owned())
+    } else {
+        Ok(documents)
+    }
 }
 
 /// `list` is what the value is an item of, if anything.

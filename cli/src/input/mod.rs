@@ -88,11 +88,8 @@ impl Source {
         }
         let files = Files::read(&flags.filename)?;
         if files.nodes.is_empty() && !files.others.is_empty() {
-            return Err(Error::Input(format!(
-                "there is no Node among the {} objects; {}",
-                files.others.len(),
-                dump::ADVICE
-            )));
+            let names: Vec<_> = flags.filename.iter().map(|path| path.to_string_lossy()).collect();
+            return Err(Error::Input(format!("there is no Node in {}; {}", names.join(", "), dump::ADVICE)));
         }
         Ok(Self::Files(files))
     }

@@ -32,8 +32,14 @@ fn verdicts(flags: &Flags, source: &Source, trusted: bool) -> Result<(Vec<Node>,
     Ok((nodes, verdicts))
 }
 
+/// `-o name` prints `node/NAME`.
+pub fn without_kind(name: &str) -> &str {
+    name.strip_prefix("node/").unwrap_or(name)
+}
+
 /// The Node of this name. People often give a hostname instead, and the error then has the name.
 pub fn find<'a>(nodes: &'a [Node], reports: &Reports, name: &str) -> Result<&'a Node> {
+    let name = without_kind(name);
     nodes.iter().find(|node| node.name() == name).ok_or_else(|| {
         let has_hostname = |node: &&Node| {
             let addresses = classify(node)
@@ -126,7 +132,9 @@ pub fn control_plane(flags: &Flags, source: &Source, trusted: bool) -> Result<bo
     let (nodes, verdicts) = verdicts(flags, source, trusted)?;
     let list = answers::control_plane(verdicts);
     show(flags, &list);
-    if list.items.is_empty() {
+    if list.items.is_empty() && flags.selector.is_some() {
+        note("none visible among the Nodes that match the selector");
+    } else if list.items.is_empty() {
         note(format!(
             "none visible: no Node is marked as a control plane{}",
             if trusted { " by a label that it cannot set" } else { ", as on EKS, GKE and AKS" }
@@ -143,8 +151,12 @@ pub fn control_plane(flags: &Flags, source: &Source, trusted: bool) -> Result<bo
 }
 
 pub fn is_control_plane(flags: &Flags, source: &Source, name: &str, trusted: bool) -> Result<bool> {
-    let (nodes, reports) = source.nodes_and_hostnames(flags.selector.as_ref().map_or("", |(text, _)| text))?;
-    let verdict = verdict(find(&nodes, &reports, name)?, &reports);
+    let (nodes, reports) = source.nodes_and_hostnames("")?;
+    let node = find(&nodes, &reports, name)?;
+    if !flags.selects(|key| node.label(key)) {
+        return Err(Error::Input(format!("NoSuchNode: the Node {} does not match the selector", node.name())));
+    }
+    let verdict = verdict(node, &reports);
     let verdict = if trusted { verdict.without_claims() } else { verdict };
     if !structured(flags, &verdict) {
         let mut page = Page::default();

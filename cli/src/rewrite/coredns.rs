@@ -55,12 +55,13 @@ pub fn run(flags: &Flags, options: &Options) -> Result<bool> {
         let deployment = only(&mut objects, "Deployment of CoreDNS", |object| {
             object["kind"] == "Deployment" && container(object).is_some()
         })?;
+        let spreader = spreads.then(|| Spreader::new(flags, &options.spreading)).transpose()?;
         let mut change = || {
             if let Some(replicas) = options.replicas {
                 mapping(deployment, &["spec"])?.insert("replicas".to_owned(), json!(replicas));
             }
-            if spreads {
-                Spreader::new(flags, &options.spreading).spread(deployment, &POD_SPEC)?;
+            if let Some(spreader) = &spreader {
+                spreader.spread(deployment, &POD_SPEC)?;
             }
             options.hosts_configmap.as_ref().map_or(Ok(()), |name| mount(deployment, name))
         };

@@ -66,6 +66,10 @@ fn tokens(text: &str) -> Result<Vec<Token<'_>>, String> {
             space if space.is_whitespace() => space.len_utf8(),
             _ => rest.find(|c: char| c.is_whitespace() || c == '#').unwrap_or(rest.len()),
         };
+        // An edit between the two would join the second to what we insert.
+        if first == '"' && rest[length..].starts_with(|c: char| !c.is_whitespace()) {
+            return Err(format!("the quote on line {} has no space after it", line_number(text, start + length)));
+        }
         if first != '#' && !first.is_whitespace() {
             tokens.push(Token { text: &rest[..length], start, starts_line: std::mem::take(&mut starts_line) });
         }
@@ -288,6 +292,7 @@ mod tests {
             (".:53 {\n health {\n}", "line 1 is never closed"),
             (". {\n}\n}", "line 3 closes nothing"),
             (". {\n log \"x\n}", "quote on line 2"),
+            (". {\n hosts /h \"x\"}", "line 2 has no space after it"),
             ("corp {\n}", "root zone"),
             (".:53\nerrors", "outside any server block"),
             (". {\n hosts\n hosts\n}", "several"),

@@ -29,9 +29,12 @@ fn read(flags: &Flags) -> Result<Vec<Value>> {
     Ok(objects)
 }
 
-fn cluster(flags: &Flags) -> Result<Source> {
-    let source = Source::connect(flags)?;
-    if let Source::Cluster(cluster) = &source
+/// The outer error is a mistake that stops the command, and the inner one a cluster that is out of reach.
+fn cluster(flags: &Flags) -> Result<Result<Source>> {
+    let source = Source::connect(flags);
+    if let Err(error @ Error::Input(_)) = source {
+        return Err(error);
+    } else if let Ok(Source::Cluster(cluster)) = &source
         && cluster.timeout.get().is_zero()
     {
         cluster.timeout.set(CLUSTER_TIMEOUT);

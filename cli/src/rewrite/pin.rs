@@ -1,6 +1,7 @@
 //! `pin NODE...`: by the Node's name, which is unique and which no other node can take.
 
 use nodevouch::internal::syntax::is_dns_subdomain;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{each_workload, list, mapping, title};
@@ -8,18 +9,23 @@ use crate::error::{Error, Result};
 use crate::flags::Flags;
 use crate::input::items;
 use crate::output::{manifests, note};
-use crate::queries::{HOSTNAME_LABEL, find};
+use crate::pods::Spec;
+use crate::queries::{HOSTNAME_LABEL, find, without_kind};
 
 const REQUIRED: [&str; 3] = ["affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"];
 
 pub fn run(flags: &Flags, names: &[String]) -> Result<bool> {
     let mut objects = super::read(flags)?;
-    // As `kubectl get nodes -o name` prints them.
-    let names: Vec<_> = names.iter().map(|name| name.strip_prefix("node/").unwrap_or(name)).collect();
-    match super::cluster(flags).and_then(|source| source.nodes_and_hostnames("")) {
-        Ok((nodes, reports)) => names.iter().try_for_each(|name| find(&nodes, &reports, name).map(drop))?,
-        Err(error) => note(format!("could not check that these are the names of Nodes: {error}")),
-    }
+    let names: Vec<_> = names.iter().map(|name| without_kind(name)).collect();
+    let nodes = match super::cluster(flags)?.and_then(|source| source.nodes_and_hostnames("")) {
+        Ok((nodes, reports)) => {
+            names.iter().map(|name| find(&nodes, &reports, name).cloned()).collect::<Result<_>>()?
+        }
+        Err(error) => {
+            note(format!("could not check that these are the names of Nodes: {error}"));
+            Vec::new()
+        }
+    };
     if let Some(name) = names.iter().find(|name| !is_dns_subdomain(name)) {
         return Err(Error::Input(format!("NoSuchNode: no Node can be named \"{name}\"")));
     }
@@ -31,6 +37,11 @@ pub fn run(flags: &Flags, names: &[String]) -> Result<bool> {
         }
         if ["nodeSelector", "affinity"].iter().filter_map(|key| spec.get(*key)).any(selects_hostname) {
             note(format!("{title} still selects on {HOSTNAME_LABEL} too, and both must hold"));
+        }
+        if let Ok(spec) = Spec::deserialize(&*spec) {
+            for node in nodes.iter().filter(|node| !spec.tolerates_taints_of(node)) {
+                note(format!("{title} does not tolerate every taint of {}, so it cannot land there", node.name()));
+            }
         }
         let terms = list(mapping(object, &[path, &REQUIRED].concat())?, "nodeSelectorTerms")?;
         *terms = pinned(std::mem::take(terms), &names)?;

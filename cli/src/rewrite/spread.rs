@@ -46,15 +46,15 @@ pub struct Spreader {
 
 pub fn run(flags: &Flags, options: &Options) -> Result<bool> {
     let mut objects = super::read(flags)?;
-    let spreader = Spreader::new(flags, options);
+    let spreader = Spreader::new(flags, options)?;
     each_workload(&mut objects, |object, path| spreader.spread(object, path))?;
     manifests(flags, &objects);
     Ok(true)
 }
 
 impl Spreader {
-    pub fn new(flags: &Flags, options: &Options) -> Self {
-        let source = super::cluster(flags);
+    pub fn new(flags: &Flags, options: &Options) -> Result<Self> {
+        let source = super::cluster(flags)?;
         let nodes = source.as_ref().map_err(Clone::clone).and_then(|source| source.nodes("")).unwrap_or_else(|error| {
             note(format!("could not check for zones or for duplicate hostname labels (--zones and --node-key decide those): {error}"));
             Vec::new()
@@ -77,11 +77,15 @@ impl Spreader {
                 "before 1.{LABEL_KEYS_SINCE} an old revision's pods, and before 1.{TAINTS_POLICY_SINCE} a tainted node, can block a roll-out"
             ));
         }
-        Self {
-            keys: [node_key].into_iter().chain(zone).collect(),
-            required: options.required,
-            minor: minor.unwrap_or(0),
+        let keys: Vec<_> = [node_key].into_iter().chain(zone).collect();
+        for key in &keys {
+            let (lacking, effect) =
+                (lacking(&nodes, key), if options.required { "no pod will land" } else { "nothing is spread" });
+            if !lacking.is_empty() {
+                note(format!("NodesLackKey: there is no label {key} on {}, so {effect} there", some_of(&lacking, 5)));
+            }
         }
+        Ok(Self { keys, required: options.required, minor: minor.unwrap_or(0) })
     }
 
     pub fn spread(&self, object: &mut Value, path: &[&str]) -> std::result::Result<(), String> {
@@ -142,11 +146,15 @@ fn node_key(nodes: &[Node]) -> &'static str {
     }
 }
 
+/// The nodes that take pods and have no such label.
+fn lacking<'a>(nodes: &'a [Node], key: &str) -> Vec<&'a str> {
+    nodes.iter().filter(|node| node.label(key).is_none() && classify(node).schedulable).map(Node::name).collect()
+}
+
 /// The scheduler passes over a node that lacks any constraint's key, so a zone key must be on all that take pods.
 fn has_zones(nodes: &[Node]) -> bool {
     let zones: BTreeSet<_> = nodes.iter().filter_map(|node| node.label(ZONE)).collect();
-    let lacking: Vec<_> =
-        nodes.iter().filter(|node| node.label(ZONE).is_none() && classify(node).schedulable).map(Node::name).collect();
+    let lacking = lacking(nodes, ZONE);
     if zones.len() > 1 && !lacking.is_empty() {
         note(format!("zones are left out, since {} would be passed over for having no {ZONE}", some_of(&lacking, 5)));
     }

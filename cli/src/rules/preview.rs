@@ -5,13 +5,15 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use nodevouch::internal::NodeExt;
 use nodevouch::internal::report::Fact;
 use nodevouch::internal::rules::{
-    OWNED_KEYS_CONFIG_MAP, OWNED_KEYS_ENTRY, Operand, OwnedKeys, RULES_CRD, RuleObject, RuleSet, Subject,
+    BRAKE_NODES, BRAKE_PERCENT, OWNED_KEYS_CONFIG_MAP, OWNED_KEYS_ENTRY, Operand, OwnedKeys, RULES_CRD, RuleObject,
+    RuleSet, Subject,
 };
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::error::{Error, Result};
 use crate::flags::Flags;
-use crate::input::{CONFIG_MAPS, Files, RULES, Source, items, kind, text};
+use crate::input::{CONFIG_MAPS, Files, REPORTS, RULES, Source, items, kind, text};
 use crate::output::{Colour, Page, note, structured};
 
 #[derive(Serialize)]
@@ -50,6 +52,7 @@ struct Preview {
 
 pub fn run(flags: &Flags) -> Result<bool> {
     let files = Files::read(&flags.filename)?;
+    files.others.iter().try_for_each(check_type)?;
     let read =
         |object| RuleObject::deserialize(object).map_err(|error| Error::Input(format!("a NodeLabelRule: {error}")));
     let new: Vec<_> =
@@ -69,11 +72,15 @@ pub fn run(flags: &Flags) -> Result<bool> {
         .unwrap_or_default();
     let (crd_uid, owned) = owned_keys(flags, &source, &old);
     let names: BTreeSet<_> = new.iter().map(|rule| rule.metadata.name.clone()).collect();
-    let all: BTreeMap<_, _> = old.into_iter().chain(new).map(|rule| (rule.metadata.name.clone(), rule)).collect();
     let on_nodes: HashSet<_> = nodes.iter().flat_map(|node| node.labels().keys()).collect();
-    let set = RuleSet::build(&all.into_values().collect::<Vec<_>>(), &owned, &crd_uid, |key| on_nodes.contains(key));
+    let build = |rules: &[RuleObject]| RuleSet::build(rules, &owned, &crd_uid, |key| on_nodes.contains(key));
+    let before = build(&old);
+    let all: BTreeMap<_, _> = old.into_iter().chain(new).map(|rule| (rule.metadata.name.clone(), rule)).collect();
+    let set = build(&all.into_values().collect::<Vec<_>>());
 
     let mut preview = preview(&set, &names, super::subjects(&nodes, &reports));
+    // One of the cluster's rules that is refused already is not these files' doing.
+    preview.rules.retain(|rule| names.contains(&rule.name) || before.rules[&rule.name].is_ok());
     let selected: HashSet<_> =
         nodes.iter().filter(|node| flags.selects(|key| node.label(key))).map(nodevouch::Node::name).collect();
     preview.changes.retain(|change| selected.contains(&*change.node));
@@ -85,6 +92,19 @@ pub fn run(flags: &Flags) -> Result<bool> {
             .for_each(|Warning { code, rule, message }| note(format!("{code}: the rule {rule} {message}")));
     }
     Ok(preview.rules.iter().all(|rule| rule.accepted))
+}
+
+/// A mistyped rule must not pass for some other object, and be left out.
+fn check_type(object: &Value) -> Result<()> {
+    let (kind, version) = (text(&object["kind"]), text(&object["apiVersion"]));
+    let is_ours = version.starts_with("nodevouch") || kind.to_lowercase().starts_with("nodelabelrule");
+    if is_ours && !([RULES.kind, REPORTS.kind].contains(&kind) && ["", RULES.api_version].contains(&version)) {
+        let (name, wanted) = (text(&object["metadata"]["name"]), RULES.api_version);
+        return Err(Error::Input(format!(
+            "{name} is a {kind} of {version}, and a rule is a NodeLabelRule of {wanted}"
+        )));
+    }
+    Ok(())
 }
 
 /// The controller's list where it can be read, and otherwise the keys of the rules that it has accepted.
@@ -133,12 +153,15 @@ fn preview(set: &RuleSet, new: &BTreeSet<String>, subjects: Vec<Subject<'_>>) ->
             matches!(operand, Operand::Fact(_))
                 && !subjects.iter().any(|subject| matches!(operand.read(subject), Fact::Known(_)))
         };
-        for fact in rule.operands().filter(is_unreported).map(ToString::to_string).collect::<BTreeSet<_>>() {
-            warn(
-                "FactNotReported",
-                name,
-                format!("reads the {fact}, which no node reports; is it misspelt, or off the agent's allow-list?"),
-            );
+        let facts: BTreeMap<_, _> =
+            rule.operands().filter(is_unreported).map(|fact| (fact.to_string(), fact)).collect();
+        for (fact, operand) in facts {
+            let cause = if subjects.iter().all(|subject| matches!(operand.read(subject), Fact::Unknown)) {
+                "it is unknown on each, for want of a report or of a source that the agent can read"
+            } else {
+                "is it misspelt, or off the agent's allow-list?"
+            };
+            warn("FactNotReported", name, format!("reads the {fact}, which no node reports; {cause}"));
         }
     }
     // A new rule can have an old one refused too, by writing a key that the old one reads.
@@ -150,6 +173,10 @@ fn preview(set: &RuleSet, new: &BTreeSet<String>, subjects: Vec<Subject<'_>>) ->
     {
         for ((key, winner), nodes) in &tally.conflicts {
             warn("Conflict", &name, format!("loses {key} to the rule {winner} on {nodes} nodes"));
+        }
+        let leaving = tally.leaving.len();
+        if leaving > BRAKE_NODES && 100 * leaving > usize::from(BRAKE_PERCENT) * tally.labelled {
+            warn("MassRemoval", &name, format!("would leave {leaving} nodes, which by default engages the brake"));
         }
         let refusal = set.rules[&name].as_ref().err();
         let (code, message) = refusal.map(|refusal| (format!("{:?}", refusal.code), refusal.message.clone())).unzip();

@@ -65,7 +65,7 @@ fn what_is_no_whole_dump_is_refused_with_its_cause() {
         (as_yaml[..as_yaml.rfind("kind").unwrap()].to_owned(), "items and no kind"),
         (as_yaml[..as_yaml.len() - 3].to_owned(), "items and no kind"),
         (pretty.replacen(':', ";", 2), "line 2"),
-        (json!({"kind": "Pod", "metadata": {"name": "p"}}).to_string(), "no Node among"),
+        (json!({"kind": "Pod", "metadata": {"name": "p"}}).to_string(), "no Node in"),
         (node("a", with_labels(json!({"a": []}))).to_string(), "the Node a"),
         ("[".repeat(200_000) + &"]".repeat(200_000), "limit of 100"),
         (format!("a: {}{}", "[".repeat(200_000), "]".repeat(200_000)), "limit"),

@@ -35,6 +35,48 @@ fn preview_shows_each_change_and_explain_the_term_that_decided() {
 }
 
 #[test]
+fn preview_refuses_a_mistyped_rule_and_warns_of_the_brake_and_of_an_unknown_source() {
+    let spec = |fact| json!({"match": [{"fact": fact, "operator": "Exists"}], "labels": {"k": ""}, "adopt": true});
+    let mut objects: Vec<_> = (0..11).flat_map(|n| reporting(&format!("n{n}"), json!({"k": ""}), json!({}))).collect();
+    objects.iter_mut().skip(1).step_by(2).for_each(|report| report["spec"]["unknown"] = json!(["pci"]));
+    let preview = |more: &[Value]| plugin("rules preview", stream(&[&objects[..], more].concat()));
+    assert!(preview(&[rule("a", spec("os.id"))]).stderr.contains("MassRemoval: the rule a would leave 11 nodes"));
+    let unknown = preview(&[rule("a", spec("pci.0302"))]).stderr;
+    assert!(unknown.contains("unknown on each") && !unknown.contains("MassRemoval"), "{unknown}");
+    for (field, typo) in [("kind", "NodeLabelRules"), ("kind", "LabelRule"), ("apiVersion", "nodevouch.io/v1alpha1")] {
+        let mut mistyped = rule("b", spec("os.id"));
+        mistyped[field] = json!(typo);
+        let refused = preview(&[rule("a", spec("os.id")), mistyped]);
+        assert!(refused.answer() == (2, "") && refused.stderr.contains(typo), "{refused:?}");
+    }
+}
+
+#[test]
+fn doctor_gives_each_rule_that_is_refused_or_braked() {
+    let with = |name, kind, status| {
+        let mut rule = rule(name, json!({}));
+        rule["status"] = json!({"conditions": [{"type": kind, "status": status, "reason": "R", "message": "m"}]});
+        rule
+    };
+    let objects = [
+        node("n", json!({})),
+        with("a", "Accepted", "False"),
+        with("b", "Braked", "True"),
+        with("c", "Accepted", "True"),
+    ];
+    let findings = as_json("doctor", &objects)["findings"].take();
+    assert_eq!(column(&findings, "code"), ["RuleRefused", "RuleBraked"]);
+    assert_eq!(column(&findings, "message"), ["the rule a: R: m", "the rule b: R: m"]);
+}
+
+#[test]
+fn a_folder_stands_for_the_manifests_in_it() {
+    let examples = nodevouch_harness::repository("examples/rules");
+    let preview = plugin(&format!("rules preview -f {}", examples.display()), node("n", json!({})).to_string()).ok();
+    assert_eq!(preview.lines().filter(|line| line.starts_with("rule ")).count(), examples.read_dir().unwrap().count());
+}
+
+#[test]
 fn import_prints_no_rule_that_would_change_a_label_and_names_all_that_it_leaves() {
     let nfd = |pairs: &[(&str, &str)]| {
         pairs

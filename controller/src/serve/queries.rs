@@ -140,9 +140,10 @@ async fn one(State(server): State<Arc<Server>>, mut head: Parts) -> Result<Held,
     let options = admit(&server, &head).await?;
     let name = Path::<String>::from_request_parts(&mut head, &()).await;
     let Path(name) = name.map_err(|error| Refusal::new(Code::InvalidQuery, error.body_text()))?;
-    let entry = server.context.cache().entry(&name).filter(|entry| options.selects(&entry.node)).cloned();
-    let missing = || Refusal::new(Code::NoSuchNode, format!("there is no Node \"{}\"", excerpt(&name, 253)));
-    single(&server, &options.verdict(&entry.ok_or_else(missing)?))
+    let entry = server.context.cache().entry(&name).cloned();
+    let such = if entry.is_some() { " that matches the labelSelector" } else { "" };
+    let missing = || Refusal::new(Code::NoSuchNode, format!("there is no Node \"{}\"{such}", excerpt(&name, 253)));
+    single(&server, &options.verdict(&entry.filter(|entry| options.selects(&entry.node)).ok_or_else(missing)?))
 }
 
 async fn own(State(server): State<Arc<Server>>, head: Parts) -> Result<Held, Refusal> {

@@ -1,5 +1,8 @@
 {{- $agent := list . "agent" .Values.agent }}
 {{- with .Values.agent }}
+{{- if and (not .hostAccess) (or .mountBoot .localFactsDir) }}
+{{- fail "agent.mountBoot and agent.localFactsDir mount from the host, so they need agent.hostAccess" }}
+{{- end }}
 {{- if .enabled -}}
 apiVersion: apps/v1
 kind: DaemonSet

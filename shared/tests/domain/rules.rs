@@ -118,6 +118,7 @@ fn a_bad_rule_is_refused_by_code_and_stops_no_other() {
         (protected(json!({"field": "schedulable", "operator": "In", "values": ["true"]}), ""), "NeedsTrustNodeClaims"),
         (with(vec![role("In", &["True"])]), "InvalidRule"),
         (with(vec![term("a Gt x")]), "InvalidRule"),
+        (with(vec![term("memory.bytes Gt 64Gi")]), "InvalidRule"),
         (with(vec![term("a Matches (a{100}){100}")]), "InvalidRule"),
         (json!({"labels": {"k": "${fact:a"}}), "InvalidRule"),
         (json!({"labels": {"k": 1}}), "InvalidRule"),

@@ -50,6 +50,7 @@ fn the_chart_lints_renders_the_same_every_time_and_refuses_a_mistyped_key() {
         "controller.resources.limit.cpu=1",
         "logFormat=xml",
         "tls.certManager.enabled=true",
+        "agent.hostAccess=false,agent.mountBoot=true",
     ] {
         assert!(!render(&[mistake]).status.success(), "{mistake}");
     }

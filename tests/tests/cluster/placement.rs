@@ -55,6 +55,18 @@ fn a_pod_that_selects_a_hostname_lands_on_an_impostor_and_a_pinned_one_does_not(
     assert_eq!(schedule(&cluster, &pinned("pinned")).unwrap(), "b");
     let refused = cluster.plugin(&["pin", "host-b", "-f", "-"], &by_label.to_string());
     assert!(refused.answer() == (2, "") && refused.stderr.contains("the hostname of the Node a, b"));
+
+    cluster.patch_node("a", json!({"spec": {"taints": [{"key": "mine", "effect": "NoSchedule"}]}}));
+    for (line, status, said) in [
+        ("pin node/a", 0, "does not tolerate every taint of a"),
+        ("pin a --context=typo", 2, "it has no context typo"),
+        ("spread --required --zones", 0, "no label topology.kubernetes.io/zone on b, so no pod will land"),
+        ("spread --node-key=hostnme", 0, "no label hostnme on b"),
+    ] {
+        let args: Vec<_> = line.split(' ').chain(["-f", "-"]).collect();
+        let output = cluster.plugin(&args, &by_label.to_string());
+        assert!(output.answer().0 == status && output.stderr.contains(said), "{line}: {output:?}");
+    }
 }
 
 #[test]

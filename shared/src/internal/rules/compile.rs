@@ -76,7 +76,10 @@ pub fn unwritable(key: &str) -> Option<&'static str> {
 
 impl Rule {
     pub fn compile(spec: &serde_json::Value) -> Result<Self, Refusal> {
-        let spec = RuleSpec::deserialize(spec).map_err(|error| Refusal::invalid(format!("spec: {error}")))?;
+        let spec = RuleSpec::deserialize(spec).map_err(|error| {
+            let hint = if error.to_string().ends_with("expected a string") { "; put it in quotes" } else { "" };
+            Refusal::invalid(format!("spec: {error}{hint}"))
+        })?;
         let group = |alternative| match alternative {
             &TermSpec { field: None, fact: None, label: None, operator: None, ref r#match, ref values }
                 if !r#match.is_empty() && values.is_empty() =>

@@ -61,7 +61,7 @@ impl Rule {
             ((Some(true), _), Some(operand)) => format!("a value needs {operand}, which is unknown"),
             ((_, None), _) => "it has no terms".to_owned(),
             ((result, Some(term)), _) => {
-                let last = if result == Some(true) { "all that must hold does, ending with " } else { "" };
+                let last = if result == Some(true) { "it matches; the last term is " } else { "" };
                 match term.operand.read(subject) {
                     Fact::Known(value) => format!("{last}{term}: it is \"{value}\""),
                     Fact::Absent => format!("{last}{term}: it is absent"),

@@ -21,6 +21,9 @@ pub const MAX_LABELS: usize = 32;
 pub const RULES_CRD: &str = "nodelabelrules.nodevouch.io";
 /// Set to the brake's number, it lets the removals that wait go ahead.
 pub const RELEASE_ANNOTATION: &str = "nodevouch.io/release-brake";
+/// By default, the brake engages past this many nodes and this share of those that have a rule's labels.
+pub const BRAKE_NODES: usize = 10;
+pub const BRAKE_PERCENT: u8 = 25;
 
 /// The spec stays untyped until it is compiled, so that one that does not parse refuses one rule and not the list.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]

@@ -53,12 +53,15 @@ impl Term {
             Operator::Exists | Operator::DoesNotExist if values.is_empty() => return Ok(()),
             Operator::Exists | Operator::DoesNotExist => "no values",
             _ if values.is_empty() => "a value",
-            Operator::In | Operator::NotIn if !values.iter().all(possible) => "values that the field can have",
+            Operator::In | Operator::NotIn if !values.iter().all(possible) && operand.is_role() => {
+                "only true, claimed and false"
+            }
+            Operator::In | Operator::NotIn if !values.iter().all(possible) => "only true and false",
             Operator::In | Operator::NotIn | Operator::Matches => return Ok(()),
-            _ if values.len() == 1 && version::compare(&values[0], "0").is_some() => return Ok(()),
-            _ => "exactly one value, which starts with a number",
+            _ if values.len() == 1 && version::is_bound(&values[0]) => return Ok(()),
+            _ => "exactly one number or version, with no unit (64Gi is 68719476736)",
         };
-        Err(Refusal::invalid(format!("{operand} {operator:?} takes {needs}")))
+        Err(Refusal::invalid(format!("{operand} {operator:?} takes {needs}, and has {values:?}")))
     }
 
     /// None where the fact is unknown.
