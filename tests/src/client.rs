@@ -122,7 +122,8 @@ impl Client {
     }
 
     pub fn delete(&self, path: &str) -> Answer {
-        self.send("DELETE", path, "application/json", r#"{"gracePeriodSeconds": 0}"#)
+        let options = r#"{"apiVersion": "v1", "kind": "DeleteOptions", "gracePeriodSeconds": 0}"#;
+        self.send("DELETE", path, "application/json", options)
     }
 
     pub fn items(&self, path: &str) -> Vec<Value> {

@@ -68,7 +68,7 @@ impl Cluster {
 
         let signing_key = folder.path("sa.key").to_str().unwrap().to_owned();
         if options.rsa_tokens {
-            crate::kubeadm::write_signing_key(options.version, &folder);
+            crate::kubeadm::write_signing_key(&folder);
         } else {
             folder.write("sa.key", certificates::new_key().serialize_pem());
         }

@@ -16,8 +16,9 @@ fn config(version: &str, node: &str, folder: &Folder) -> String {
     format!("---\n{init}\n---\n{cluster}\n")
 }
 
-/// The RSA pair `sa.key` and `sa.pub`, which ring cannot make.
-pub fn write_signing_key(version: &str, folder: &Folder) {
+/// The RSA pair `sa.key` and `sa.pub`, which ring cannot make. Only the newest kubeadm takes a config here.
+pub fn write_signing_key(folder: &Folder) {
+    let version = tools::KUBERNETES[0];
     let config = folder.write("kubeadm.yaml", config(version, "none", folder));
     output(
         Command::new(tools::kubernetes(version, "kubeadm")).args(["init", "phase", "certs", "sa", "--config", &config]),

@@ -7,8 +7,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use http::HeaderValue;
 use http::header::CONNECTION;
+use http::{HeaderValue, Method};
+use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use nix::sys::resource::{Resource, getrlimit, rlim_t, setrlimit};
@@ -121,15 +122,18 @@ async fn converse(
     slot: &Arc<Slot>,
 ) -> io::Result<()> {
     let (peer, opened) = (Arc::new(peer), Instant::now());
-    let service = hyper::service::service_fn(|mut request: http::Request<_>| {
+    let service = hyper::service::service_fn(|mut request: http::Request<Incoming>| {
+        let (has_body, is_post) = (!request.body().is_end_stream(), request.method() == Method::POST);
         request.extensions_mut().insert(Arc::clone(&peer));
         let (routes, slot) = (routes.clone(), Arc::clone(slot));
         Box::pin(async move {
             slot.set_busy(true);
             let Ok(mut response) = routes.oneshot(request).await;
             slot.set_busy(false);
+            // hyper hangs up on an unread body, and a client that is not told so loses its next request.
+            let may_be_unread = has_body && !(is_post && response.status().is_success());
             // A client that never pauses would never be idle for long enough to make room.
-            if opened.elapsed() > REUSE_FOR || slot.is_crowded() {
+            if may_be_unread || opened.elapsed() > REUSE_FOR || slot.is_crowded() {
                 response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
             }
             Ok::<_, Infallible>(response)

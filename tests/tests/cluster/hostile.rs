@@ -88,5 +88,6 @@ fn a_node_can_flood_neither_the_log_nor_its_own_route() {
 
     let own = cluster.https(&controller, None).with_token(&token);
     let statuses: Vec<_> = (0..300).map(|_| own.get("/v1/self").status).collect();
-    assert!(statuses[..20] == [200; 20] && statuses.contains(&429), "{statuses:?}");
+    let answered = if cluster.version.starts_with("1.25") { 403 } else { 200 };
+    assert!(statuses[..20] == [answered; 20] && statuses.contains(&429), "{statuses:?}");
 }

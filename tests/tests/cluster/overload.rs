@@ -98,6 +98,18 @@ fn until_closed(mut stream: impl Read) -> String {
     String::from_utf8_lossy(&answer).into_owned()
 }
 
+#[test]
+fn an_answer_that_leaves_a_body_unread_says_that_the_connection_ends() {
+    let cluster = Cluster::start();
+    let controller = cluster.controller(&[]);
+    for line in ["POST /v1/report", "POST /v1/nodes", "POST /none", "GET /v1/nodes"] {
+        let answer = say(&cluster, &controller, &format!("{line} HTTP/1.1\r\nhost: x\r\ncontent-length: 2\r\n\r\n"));
+        assert!(answer.contains("connection: close\r\n"), "{line}: {answer}");
+    }
+    let accepted = cluster.https(&controller, None).with_token(&cluster.join("a")).post("/v1/report", &json!({}));
+    assert!(accepted.status == 200 && !accepted.headers.contains_key("connection"), "{accepted:?}");
+}
+
 /// First come, first served would take the probes' port ten seconds to get through these.
 #[test]
 fn silent_connections_from_one_address_keep_no_other_waiting() {
