@@ -26,6 +26,14 @@ fn started() -> MutexGuard<'static, Started> {
     static STARTED: LazyLock<Mutex<Started>> = LazyLock::new(|| {
         let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP]).unwrap();
         std::thread::spawn(move || signals.forever().next().map(|signal| end_all_and_exit(128 + signal)));
+        // The benchmark is a release build, in which a panic drops nothing.
+        if cfg!(panic = "abort") {
+            let print = std::panic::take_hook();
+            std::panic::set_hook(Box::new(move |panic| {
+                print(panic);
+                end_all_and_exit(101)
+            }));
+        }
         Mutex::default()
     });
     STARTED.lock().unwrap_or_else(PoisonError::into_inner)
@@ -45,9 +53,10 @@ pub fn end_all_and_exit(status: i32) -> ! {
 /// Each child leads a group of its own, so that ending it ends its children too.
 fn spawn(command: &mut Command) -> Child {
     let mut started = started();
-    let child = command.process_group(0).spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
-    started.groups.insert(Pid::from_raw(child.id() as i32));
-    child
+    let child = command.process_group(0).spawn();
+    started.groups.extend(child.iter().map(|child| Pid::from_raw(child.id() as i32)));
+    drop(started);
+    child.unwrap_or_else(|error| panic!("{command:?}: {error}"))
 }
 
 /// A temporary folder that an interrupt removes too.

@@ -26,7 +26,7 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) -> Controller {
         controller.until_ready();
         until("every Node is planned", || controller.leads() && controller.metric("queue_depth", &[]) == 0.0);
     });
-    figures.add("Restart, until every Node is planned", restart, "s");
+    figures.add("Restart, until every Node is planned", restart, "s").linear();
 
     let (bundle, cpu, start) = (cluster.bundle(), controller.process.cpu_seconds(), Instant::now());
     let seconds = timed("At rest", || {

@@ -3,6 +3,8 @@
 pub struct Figures {
     title: &'static str,
     columns: Vec<String>,
+    /// Each column's count of Nodes, where the columns are sizes of cluster.
+    sizes: Vec<f64>,
     rows: Vec<Row>,
 }
 
@@ -11,15 +13,21 @@ pub struct Row {
     unit: &'static str,
     values: Vec<f64>,
     most: Option<f64>,
+    is_linear: bool,
 }
 
 impl Figures {
     pub fn new(title: &'static str) -> Self {
-        Self { title, columns: Vec::new(), rows: Vec::new() }
+        Self { title, columns: Vec::new(), sizes: Vec::new(), rows: Vec::new() }
     }
 
     pub fn add_column(&mut self, name: &str) {
         self.columns.push(name.to_owned());
+    }
+
+    pub fn add_size(&mut self, nodes: u32) {
+        self.add_column(&format!("{nodes} Nodes"));
+        self.sizes.push(nodes.into());
     }
 
     pub fn columns(&self) -> &[String] {
@@ -29,7 +37,7 @@ impl Figures {
     /// Puts a value in the last column.
     pub fn add(&mut self, name: &str, value: f64, unit: &'static str) -> &mut Row {
         let index = self.rows.iter().position(|row| row.name == name).unwrap_or_else(|| {
-            self.rows.push(Row { name: name.to_owned(), unit, values: Vec::new(), most: None });
+            self.rows.push(Row { name: name.to_owned(), unit, values: Vec::new(), most: None, is_linear: false });
             self.rows.len() - 1
         });
         eprintln!("  {name}: {}", with_unit(value, unit));
@@ -42,15 +50,20 @@ impl Figures {
     }
 
     pub fn all_met(&self) -> bool {
-        self.rows.iter().all(Row::is_met)
+        self.rows.iter().all(|row| row.is_met() && self.is_growth_met(row))
     }
 
-    /// With two sizes of cluster, it also shows how much each time and memory figure grew.
+    fn is_growth_met(&self, row: &Row) -> bool {
+        !row.is_linear || growth(&row.values) <= growth(&self.sizes)
+    }
+
+    /// With several sizes of cluster, it also shows how much each time and memory figure grew.
     pub fn table(&self) -> String {
         if self.rows.is_empty() {
             return String::new();
         }
-        let grows = self.columns.len() == 2;
+        let grows = self.sizes.len() > 1;
+        let verdict = |is_met| if is_met { "met" } else { "**missed**" };
         let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
         let head = [self.title].into_iter().chain(self.columns.iter().map(String::as_str));
         let head: Vec<_> = head.chain(grows.then_some("Growth")).chain(["Target"]).map(str::to_owned).collect();
@@ -58,11 +71,13 @@ impl Figures {
             let mut cells = vec![row.name.clone()];
             cells.extend(row.values.iter().map(|value| with_unit(*value, row.unit)));
             cells.extend(grows.then(|| match row.unit {
-                "s" | "MiB" => format!("{:.1}×", row.values[1] / row.values[0]),
+                "s" | "MiB" => format!("{:.1}×", growth(&row.values)),
                 _ => String::new(),
             }));
-            let verdict = if row.is_met() { "met" } else { "**missed**" };
-            cells.push(row.most.map(|most| format!("{most}{}: {verdict}", suffix(row.unit))).unwrap_or_default());
+            let most = row.most.map(|most| format!("{most}{}: {}", suffix(row.unit), verdict(row.is_met())));
+            let linear = (grows && row.is_linear)
+                .then(|| format!("growth of {:.0}×: {}", growth(&self.sizes), verdict(self.is_growth_met(row))));
+            cells.push(most.into_iter().chain(linear).collect::<Vec<_>>().join("; "));
             line(cells)
         });
         format!("\n{}{}{}", line(head.clone()), line(vec!["---".to_owned(); head.len()]), rows.collect::<String>())
@@ -74,9 +89,19 @@ impl Row {
         self.most = Some(most);
     }
 
+    /// It must grow no faster than the Nodes.
+    pub fn linear(&mut self) -> &mut Self {
+        self.is_linear = true;
+        self
+    }
+
     fn is_met(&self) -> bool {
         self.most.is_none_or(|most| self.values.last().is_some_and(|value| *value <= most))
     }
+}
+
+fn growth(values: &[f64]) -> f64 {
+    values.last().zip(values.first()).map_or(1.0, |(last, first)| last / first)
 }
 
 fn suffix(unit: &str) -> String {
@@ -107,9 +132,9 @@ mod tests {
     #[test]
     fn a_target_is_judged_at_the_last_size_and_a_miss_is_shown() {
         let mut figures = Figures::new("T");
-        for (size, value) in [("small", 1.0), ("large", 3.0)] {
+        for (size, value) in [(100, 1.0), (200, 3.0)] {
             assert!(figures.all_met());
-            figures.add_column(size);
+            figures.add_size(size);
             figures.add("time", value, "s").at_most(2.0);
         }
         assert!(!figures.all_met() && figures.table().ends_with("| time | 1.0 s | 3.0 s | 3.0× | 2 s: **missed** |\n"));
@@ -117,5 +142,18 @@ mod tests {
             [0.5, 0.99].map(|share| percentile(&(1..=200).map(f64::from).collect::<Vec<_>>(), share)),
             [100.0, 198.0]
         );
+    }
+
+    #[test]
+    fn growth_is_judged_against_that_of_the_nodes() {
+        for (last, verdict) in [(10.0, "met"), (10.5, "**missed**")] {
+            let mut figures = Figures::new("T");
+            for (size, value) in [(500, 1.0), (5000, last)] {
+                figures.add_size(size);
+                figures.add("time", value, "s").linear();
+            }
+            assert_eq!(figures.all_met(), verdict == "met");
+            assert!(figures.table().ends_with(&format!("| growth of 10×: {verdict} |\n")));
+        }
     }
 }

@@ -77,13 +77,13 @@ pub fn run(flags: &Flags) -> bool {
     for count in flags.nodes.iter().filter(|_| wants(Part::Controller) || wants(Part::Plugin)) {
         let mut fleet = Fleet::start(*count as usize);
         if wants(Part::Controller) {
-            controller.add_column(&format!("{count} Nodes"));
+            controller.add_size(*count);
             start::measure(&fleet, &mut controller);
             let replica = at_rest::measure(&fleet, &mut controller);
             stress::measure(&mut fleet, replica, &mut controller);
         }
         if wants(Part::Plugin) {
-            plugin.add_column(&format!("{count} Nodes"));
+            plugin.add_size(*count);
             plugin::measure(&fleet, &mut plugin);
         }
     }

@@ -22,8 +22,13 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) {
     let mut add = |title: &str, command: &mut Command| {
         let runs = [(); 3].map(|()| run(fleet, command));
         let seconds = percentile(&runs.map(|run| run.0), 0.5);
-        figures.add(title, seconds, "s");
-        figures.add(&format!("{title}, peak memory"), percentile(&runs.map(|run| run.1), 1.0), "MiB");
+        let peak = percentile(&runs.map(|run| run.1), 1.0);
+        for (name, value, unit) in [(title, seconds, "s"), (&format!("{title}, peak memory"), peak, "MiB")] {
+            let row = figures.add(name, value, unit);
+            if title != NODES[1] {
+                row.linear();
+            }
+        }
         seconds
     };
     let ours = add(NODES[0], program("kubectl-nodevouch").arg("nodes"));
@@ -47,7 +52,20 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) {
     });
     add("`doctor`", program("kubectl-nodevouch").arg("doctor"));
     add("`topology -A`", program("kubectl-nodevouch").args(["topology", "-A"]));
+    figures.add("Their floor: listing the pods", percentile(&[(); 3].map(|()| list_pods(fleet)), 0.5), "s");
     figures.add("`nodes` over kubectl", ours / theirs, "×").at_most(0.2);
+}
+
+/// In pages as kubectl asks for them, with nothing parsed.
+fn list_pods(Fleet { cluster, .. }: &Fleet) -> f64 {
+    let (start, mut next) = (Instant::now(), Some(String::new()));
+    while let Some(token) = next {
+        let page = cluster.admin.get(&format!("/api/v1/pods?limit=500&continue={token}"));
+        succeeded(&page);
+        let head = page.text.split('[').next().unwrap();
+        next = head.split_once("\"continue\":\"").and_then(|(_, rest)| rest.split('"').next()).map(str::to_owned);
+    }
+    start.elapsed().as_secs_f64()
 }
 
 /// Its seconds, and its peak memory at the last look before it ended.

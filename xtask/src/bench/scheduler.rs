@@ -1,8 +1,10 @@
 //! What each way of spreading replicas costs the real kube-scheduler.
 
+use std::io::{BufRead, BufReader, Lines};
+
 use nodevouch_harness::cluster::Options;
 use nodevouch_harness::nodes::NODES;
-use nodevouch_harness::{Cluster, in_parallel, objects, until};
+use nodevouch_harness::{Client, Cluster, in_parallel, objects, until};
 use serde_json::{Value, json};
 
 use super::figures::{Figures, percentile};
@@ -54,10 +56,8 @@ pub fn measure() -> Figures {
 /// The pods wait for the scheduler to start, and the time runs from the first binding to the last.
 fn place(cluster: &mut Cluster, way: &str, deployment: &Value) -> f64 {
     in_parallel(REPLICAS, |index| succeeded(&cluster.admin.post(PODS, &fixtures::pod(deployment, index))));
-    let watch =
-        cluster.admin.stream(&format!("{PODS}?watch=true&fieldSelector=spec.nodeName!%3D&timeoutSeconds=300")).unwrap();
-    let mut bound = std::io::BufRead::lines(std::io::BufReader::new(watch))
-        .filter(|line| line.as_ref().unwrap().starts_with("{\"type\":\"ADDED\""));
+    let start = cluster.admin.get(&format!("{PODS}?limit=1")).ok()["metadata"]["resourceVersion"].take();
+    let mut bound = bindings(cluster.admin.clone(), start);
     cluster.start_component("kube-scheduler", &[]);
     bound.next();
     let seconds = timed(way, || assert!(bound.nth(REPLICAS - 2).is_some(), "some replicas were not placed"));
@@ -65,4 +65,20 @@ fn place(cluster: &mut Cluster, way: &str, deployment: &Value) -> f64 {
     succeeded(&cluster.admin.delete(PODS));
     until("the pods are gone", || cluster.admin.items(PODS).is_empty());
     seconds
+}
+
+/// An item for each pod that gets a node. A busy API server ends watches, so each is resumed, until one shows nothing.
+fn bindings(client: Client, mut version: Value) -> impl Iterator<Item = ()> {
+    let mut lines = None;
+    std::iter::from_fn(move || {
+        let line = lines.as_mut().and_then(Lines::next).or_else(|| {
+            let query = format!("fieldSelector=spec.nodeName!%3D&resourceVersion={}", version.as_str()?);
+            let stream = client.stream(&format!("{PODS}?watch=true&timeoutSeconds=60&{query}"))?;
+            lines.insert(BufReader::new(stream).lines()).next()
+        });
+        let mut event: Value = serde_json::from_str(&line?.unwrap()).unwrap();
+        assert_eq!(event["type"], "ADDED", "{event}");
+        version = event["object"]["metadata"]["resourceVersion"].take();
+        Some(())
+    })
 }

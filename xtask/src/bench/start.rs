@@ -50,12 +50,12 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) {
     for ((rows, ratio), [ours, floor]) in
         [(COLD, "Cold start over its floor"), (STORM, "Storm over its floor")].into_iter().zip(best)
     {
-        figures.add(rows[0], ours, "s");
+        figures.add(rows[0], ours, "s").linear();
         figures.add(rows[1], floor, "s");
         figures.add(ratio, ours / floor, "×").at_most(1.25);
     }
     figures.add("Writes a node in the cold start", writes as f64 / *count as f64, "").at_most(1.0);
-    figures.add("Peak memory through both", peak, "MiB").at_most(64.0);
+    figures.add("Peak memory through both", peak, "MiB").linear().at_most(64.0);
 }
 
 fn controller(fleet: &Fleet) -> Outcome {
