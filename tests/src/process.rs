@@ -9,10 +9,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 pub use nix::sys::signal::Signal;
 use nix::sys::signal::{kill, killpg};
 use nix::sys::wait::waitpid;
+use nix::time::ClockId;
 use nix::unistd::Pid;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -137,11 +139,9 @@ impl Process {
         line.trim_end_matches("kB").trim().parse::<f64>().unwrap() / 1024.0
     }
 
+    /// That of its threads that have ended too.
     pub fn cpu_seconds(&self) -> f64 {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().flatten();
-        let nanoseconds = |text: String| text.split(' ').next()?.parse::<f64>().ok();
-        threads.filter_map(|thread| nanoseconds(fs::read_to_string(thread.path().join("schedstat")).ok()?)).sum::<f64>()
-            / 1e9
+        Duration::from(ClockId::pid_cpu_clock_id(self.id()).and_then(ClockId::now).unwrap()).as_secs_f64()
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Outcome, Patient, warning};
 use crate::error::Error;
-use crate::input::{PODS, Source, escape};
+use crate::input::{Source, escape};
 use crate::pods::Pod;
 use crate::queries::api_server_nodes;
 
@@ -21,11 +21,12 @@ pub fn unmarked_control_plane(patient: &Patient<'_>) -> Outcome {
 }
 
 pub fn controller_on_worker(patient: &Patient<'_>) -> Outcome {
-    let pods =
-        patient.source.list::<Pod>(PODS, "", "app.kubernetes.io/name=nodevouch,app.kubernetes.io/component=controller");
-    let pods = pods.map_err(|error| error.to_string())?;
-    let hosts: Vec<_> =
-        pods.iter().filter(|pod| pod.is_active()).filter_map(|pod| pod.spec.node_name.as_ref()).collect();
+    let is_controller = |pod: &&Pod| {
+        let labels = ["app.kubernetes.io/name", "app.kubernetes.io/component"].map(|key| pod.metadata.labels.get(key));
+        labels == [Some("nodevouch"), Some("controller")] && pod.is_active()
+    };
+    let pods = patient.pods.as_ref().map_err(ToString::to_string)?;
+    let hosts: Vec<_> = pods.iter().filter(is_controller).filter_map(|pod| pod.spec.node_name.as_ref()).collect();
     if hosts.is_empty() {
         return Err("no controller pod is on a node".to_owned());
     }

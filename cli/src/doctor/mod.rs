@@ -12,8 +12,9 @@ use serde::Serialize;
 
 use crate::error::Result;
 use crate::flags::Flags;
-use crate::input::{Reports, Source};
+use crate::input::{PODS, Reports, Source};
 use crate::output::{Colour, Page, some_of, structured};
+use crate::pods::Pod;
 use crate::queries::verdict;
 
 #[derive(Clone, Copy, Debug, Serialize, PartialEq, Eq)]
@@ -53,6 +54,8 @@ struct Patient<'a> {
     /// In the order of `nodes`.
     verdicts: Vec<Verdict>,
     reports: Reports,
+    /// Of every namespace. The API server reads them all for any selector, so they are listed once.
+    pods: Result<Vec<Pod>>,
 }
 
 /// A check's findings, whose code is filled in from the table, or why it could not be made.
@@ -87,8 +90,8 @@ impl Patient<'_> {
 pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
     // A duplicate or a missing endpoint shows only among all the Nodes. -l narrows what is reported.
     let (nodes, reports) = source.nodes_and_hostnames("")?;
-    let patient =
-        Patient { source, verdicts: nodes.iter().map(|node| verdict(node, &reports)).collect(), nodes, reports };
+    let verdicts = nodes.iter().map(|node| verdict(node, &reports)).collect();
+    let patient = Patient { source, nodes, verdicts, reports, pods: source.list(PODS, "", "") };
     let selected: HashSet<_> = patient.names(|node, _| flags.selects(|key| node.label(key))).into_iter().collect();
     let mut diagnosis = Diagnosis::default();
     let selectors = workloads::Selectors::read(&patient);

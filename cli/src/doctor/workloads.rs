@@ -8,7 +8,7 @@ use nodevouch::internal::selector::Requirement;
 
 use super::{Finding, Outcome, Patient, warning};
 use crate::error::Error;
-use crate::input::Source;
+use crate::input::{PODS, Source};
 use crate::pods::{Pod, Spec, WORKLOADS};
 use crate::queries::{HOSTNAME_LABEL, by_hostname};
 
@@ -36,7 +36,8 @@ impl<'a> Selectors<'a> {
     pub fn read(patient: &'a Patient<'_>) -> Self {
         let (mut workloads, mut unread, mut any_read) = (Vec::new(), None, false);
         for (kind, _) in WORKLOADS.iter().filter(|(kind, _)| kind.kind != "PodTemplate") {
-            match patient.source.list::<Pod>(*kind, "", "") {
+            let listed = (kind.kind != PODS.kind).then(|| patient.source.list(*kind, "", ""));
+            match listed.as_ref().unwrap_or(&patient.pods) {
                 Ok(objects) => {
                     any_read = true;
                     // What a built-in workload has made is mended in that workload.

@@ -131,12 +131,14 @@ impl Cluster {
     }
 
     /// These printer columns of every object, which are far less to send than the objects.
+    ///
+    /// They come from the API server's cache, which can lag as a watch does. From etcd it would decode each object.
     pub async fn columns<const N: usize>(&self, kind: Kind, names: [&str; N]) -> Result<Vec<[String; N]>> {
         #[derive(Deserialize)]
         struct Row {
             cells: Vec<Value>,
         }
-        let path = format!("{}?includeObject=None", path(kind, ""));
+        let path = format!("{}?includeObject=None&resourceVersion=0", path(kind, ""));
         let table: Page<Row> = self.pages(kind, &path, "application/json;as=Table;v=v1;g=meta.k8s.io", parse).await?;
         let indexes = names.map(|name| table.columns.iter().position(|column| column["name"] == name));
         if indexes.contains(&None) {

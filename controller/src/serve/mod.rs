@@ -13,8 +13,8 @@ use std::sync::Arc;
 use axum::Router;
 use axum::routing::post;
 use nodevouch_support::pem;
-use rustls::ServerConfig;
 use rustls::server::{NoServerSessionStorage, ResolvesServerCert};
+use rustls::{NamedGroup, ServerConfig};
 use tokio::sync::Semaphore;
 
 pub use self::connections::Connections;
@@ -58,7 +58,9 @@ pub fn start(
     context: &Arc<Context>,
     certificate: Arc<dyn ResolvesServerCert>,
 ) -> Result<Arc<Connections>, Box<dyn std::error::Error>> {
-    let provider = pem::provider();
+    let mut provider = pem::provider();
+    // A rustls server takes P-384 wherever a client allows it, at a second round trip and twice a report's whole cost.
+    Arc::make_mut(&mut provider).kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
     let client_certificates = Arc::new(AnyCertificate(provider.signature_verification_algorithms));
     let tls = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let mut tls = tls.with_client_cert_verifier(client_certificates).with_cert_resolver(certificate);

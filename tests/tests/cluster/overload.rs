@@ -12,6 +12,7 @@ use nodevouch_harness::cluster::Options;
 use nodevouch_harness::nodes::{NODES, with_labels};
 use nodevouch_harness::proxy::Proxy;
 use nodevouch_harness::{Cluster, Controller, NAMESPACE, in_parallel, until_equal};
+use rustls::{HandshakeKind, NamedGroup};
 use serde_json::json;
 
 #[test]
@@ -96,6 +97,16 @@ fn until_closed(mut stream: impl Read) -> String {
     let error = stream.read_to_end(&mut answer).err().map(|error| error.kind());
     assert_ne!(error, Some(std::io::ErrorKind::WouldBlock), "the controller never hung up");
     String::from_utf8_lossy(&answer).into_owned()
+}
+
+#[test]
+fn an_agents_handshake_takes_one_round_trip_and_the_cheapest_curve() {
+    let cluster = Cluster::start();
+    let controller = cluster.controller(&[]);
+    let mut stream = tls_stream(controller.port, &cluster.bundle());
+    stream.write_all(b"GET").unwrap();
+    let group = stream.conn.negotiated_key_exchange_group().map(|group| group.name());
+    assert_eq!((stream.conn.handshake_kind(), group), (Some(HandshakeKind::Full), Some(NamedGroup::X25519)));
 }
 
 #[test]
