@@ -223,11 +223,12 @@ impl Api {
     }
 }
 
-/// kube's client, with each answer made valid UTF-8.
+/// kube's client, with each answer in JSON made valid UTF-8.
 fn client(config: kube::Config) -> kube::Result<Client> {
     let repair = |response: http::Response<Box<DynBody>>| {
-        let mut repair = Repair::default();
-        response.map(|body| body.map_frame(move |frame| frame.map_data(|chunk| repair.chunk(chunk))))
+        let (mut repair, is_text) = (Repair::default(), !crate::slim::is_protobuf(&response));
+        let mut chunk = move |chunk| if is_text { repair.chunk(chunk) } else { chunk };
+        response.map(|body| body.map_frame(move |frame| frame.map_data(&mut chunk)))
     };
     Ok(ClientBuilder::try_from(config)?.with_layer(&MapResponseLayer::new(repair)).build())
 }

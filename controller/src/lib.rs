@@ -26,6 +26,7 @@ mod refusal;
 mod rules;
 mod run;
 mod serve;
+mod slim;
 mod store;
 mod utf8;
 mod verify;

@@ -20,7 +20,7 @@ use serde_json::Value;
 use tokio::sync::watch;
 use tracing::warn;
 
-use crate::api::{ApiError, Kind, WATCH_SECONDS};
+use crate::api::{ApiError, Kind, NODES, WATCH_SECONDS};
 use crate::context::Context;
 
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), cap: Duration::from_secs(8) };
@@ -104,6 +104,7 @@ pub async fn follow<T: Versioned>(
     mut handle: impl FnMut(Event<T>),
 ) {
     let client = context.api.client.clone();
+    let client = if kind.kind == NODES.kind { crate::slim::client(client) } else { client };
     let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE);
     let (api, config) = match only {
         Some((namespace, name)) => {

@@ -1,10 +1,11 @@
-//! What nodevouch's programs have in common that is not about nodes: flags, logs, signals, backoff and PEM files.
+//! What nodevouch's programs have in common: flags, logs, signals, backoff, PEM files and protobuf.
 
 pub mod backoff;
 pub mod files;
 pub mod flags;
 pub mod logs;
 pub mod pem;
+pub mod protobuf;
 pub mod signals;
 
 /// The name of the Service, and so of the audience of tokens and of the leader's Lease.

@@ -109,6 +109,13 @@ impl Client {
             .map(|response| response.into_body().into_reader())
     }
 
+    /// The body of any answer, in a form other than JSON.
+    pub fn bytes(&self, path: &str, accept: &str) -> Vec<u8> {
+        let request = self.agent.get(format!("{}{path}", self.base)).header("accept", accept);
+        let request = request.header("authorization", format!("Bearer {}", self.token.as_ref().unwrap()));
+        request.call().unwrap().into_body().read_to_vec().unwrap()
+    }
+
     pub fn get(&self, path: &str) -> Answer {
         self.send("GET", path, "application/json", "")
     }

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::io::{IsTerminal, Write};
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::header::{ACCEPT, USER_AGENT};
 use http::{HeaderValue, Request};
 use http_body_util::BodyExt;
@@ -12,13 +13,12 @@ use kube::core::ListMeta;
 use nodevouch::Node;
 use nodevouch::internal::nullable;
 use nodevouch::internal::text::excerpt;
-use nodevouch_support::with_causes;
-use prost::bytes::Bytes;
+use nodevouch_support::{protobuf, with_causes};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Kind, NODES, protobuf};
+use super::{Kind, NODES};
 use crate::error::{Error, Result};
 use crate::flags::Connection;
 
@@ -97,8 +97,9 @@ impl Cluster {
         match tokio::time::timeout(limit, attempts).await {
             Ok(Ok((status, body))) if status.is_success() => Ok(body),
             Ok(Ok((status, body))) => {
-                let message = protobuf::failure(&body)
-                    .or_else(|| Some(parse::<Value>(&body).ok()?["message"].as_str()?.to_owned()))
+                let message = parse::<Value>(&body)
+                    .ok()
+                    .and_then(|refusal| refusal["message"].as_str().map(str::to_owned))
                     .unwrap_or_else(|| format!("{status} {}", String::from_utf8_lossy(&body)));
                 let message = format!("{what}: {}", excerpt(message.trim(), 500));
                 Err(match status.as_u16() {
@@ -120,14 +121,12 @@ impl Cluster {
 
     pub async fn list<T: Item>(&self, kind: Kind, namespace: &str, selector: &str) -> Result<Vec<T>> {
         let path = format!("{}?labelSelector={}", path(kind, namespace), escape(selector));
-        Ok(self.pages(kind, &path, "application/json", parse).await?.items)
+        Ok(self.pages(kind, &path, "application/json").await?.items)
     }
 
-    /// These have no resource version and no times.
     pub async fn nodes(&self, selector: &str) -> Result<Vec<Node>> {
         let path = format!("{}?labelSelector={}", path(NODES, ""), escape(selector));
-        let read = |page: &Bytes| protobuf::nodes(page).unwrap_or_else(|| parse(page));
-        Ok(self.pages(NODES, &path, protobuf::ACCEPT, read).await?.items)
+        Ok(self.pages(NODES, &path, protobuf::ACCEPT).await?.items)
     }
 
     /// These printer columns of every object, which are far less to send than the objects.
@@ -139,7 +138,7 @@ impl Cluster {
             cells: Vec<Value>,
         }
         let path = format!("{}?includeObject=None&resourceVersion=0", path(kind, ""));
-        let table: Page<Row> = self.pages(kind, &path, "application/json;as=Table;v=v1;g=meta.k8s.io", parse).await?;
+        let table: Page<Row> = self.pages(kind, &path, "application/json;as=Table;v=v1;g=meta.k8s.io").await?;
         let indexes = names.map(|name| table.columns.iter().position(|column| column["name"] == name));
         if indexes.contains(&None) {
             return Err(Error::Input(format!(
@@ -153,7 +152,7 @@ impl Cluster {
     }
 
     /// All pages, as one. The next is fetched while the last is parsed.
-    async fn pages<T: Item>(&self, kind: Kind, path: &str, accept: &str, read: Reader<T>) -> Result<Page<T>> {
+    async fn pages<T: Item>(&self, kind: Kind, path: &str, accept: &str) -> Result<Page<T>> {
         let what = format!("listing {}", kind.plural);
         let fetch = async |token: &str| {
             let request =
@@ -163,7 +162,7 @@ impl Cluster {
         let (mut items, mut body, mut progress) = (Vec::new(), fetch("").await?, Progress(false));
         loop {
             let guess = likely_token(&body);
-            let parsing = tokio::task::spawn_blocking(move || read(&body));
+            let parsing = tokio::task::spawn_blocking(move || parse::<Page<T>>(&body));
             let early = match &guess {
                 Some(token) => Some(fetch(token).await),
                 None => None,
@@ -188,10 +187,11 @@ pub trait Item: DeserializeOwned + Send + 'static {}
 
 impl<T: DeserializeOwned + Send + 'static> Item for T {}
 
-type Reader<T> = fn(&Bytes) -> std::result::Result<Page<T>, String>;
-
-/// A kubelet can put any bytes in its Node's `managedFields`, and the API server sends them on as they are.
 fn parse<T: DeserializeOwned>(body: &Bytes) -> std::result::Result<T, String> {
+    if let Some(object) = protobuf::to_json(body) {
+        return serde_json::from_value(object?).map_err(|error| error.to_string());
+    }
+    // A kubelet can put any bytes in its Node's `managedFields`, and the API server sends them on as they are.
     let text = str::from_utf8(body).map_or_else(|_| String::from_utf8_lossy(body), Into::into);
     serde_json::from_str(&text).map_err(|error| error.to_string())
 }
@@ -209,18 +209,12 @@ fn likely_token(page: &[u8]) -> Option<String> {
 /// Of a list or of a table.
 #[derive(Deserialize)]
 #[serde(bound = "T: DeserializeOwned")]
-pub struct Page<T> {
+struct Page<T> {
     metadata: ListMeta,
     #[serde(alias = "rows", deserialize_with = "nullable")]
     items: Vec<T>,
     #[serde(rename = "columnDefinitions", default)]
     columns: Vec<Value>,
-}
-
-impl<T> Page<T> {
-    pub fn new(items: Vec<T>, next: String) -> Self {
-        Self { metadata: ListMeta { continue_: Some(next), ..ListMeta::default() }, items, columns: Vec::new() }
-    }
 }
 
 /// A line on a terminal, which is cleared at the end.

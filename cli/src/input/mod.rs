@@ -3,7 +3,6 @@
 mod cluster;
 mod config;
 pub mod dump;
-mod protobuf;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;

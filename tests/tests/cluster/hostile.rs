@@ -29,7 +29,7 @@ fn bytes_that_are_no_text_stop_nothing() {
         cluster.admin.get(&format!("{NODES}/hostile-0")).text.contains("f:\u{fffd}"),
         "the API server kept no such byte"
     );
-    // Protobuf, which the plugin reads, carries any bytes in any string.
+    // Protobuf, which we list Nodes in, carries any bytes in any string.
     let field = |tag: u8, value: &[u8]| [&[tag << 3 | 2, value.len() as u8], value].concat();
     let pair = |key: &[u8], value: &[u8]| [field(1, key), field(2, value)].concat();
     let node = field(1, &[field(1, b"binary"), field(12, &pair(b"note", b"\xff"))].concat());

@@ -14,6 +14,7 @@ mod nfd;
 mod overload;
 mod placement;
 mod plugin;
+mod protobuf;
 mod prune;
 mod replicas;
 mod reports;
