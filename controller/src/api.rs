@@ -79,6 +79,9 @@ pub enum ApiError {
     MissingPermission(String),
     #[error("{0}")]
     TooLarge(String),
+    /// The API server could not read the object that a patch made.
+    #[error("{0}")]
+    Undecodable(String),
     #[error("{0}")]
     Refused(String),
     #[error("{0}")]
@@ -96,6 +99,7 @@ impl ApiError {
             404 if status.details.as_ref().is_some_and(|details| !details.name.is_empty()) => Self::NotFound(message),
             404 if call.contains("nodevouch.io") => Self::MissingCrd(call.to_owned()),
             403 if status.message.contains(" cannot ") => Self::MissingPermission(message),
+            422 if status.message.contains("is invalid: patch: ") => Self::Undecodable(message),
             409 => Self::Conflict(message),
             // etcd's limit and gRPC's come as internal errors.
             code if code == 413
@@ -210,6 +214,17 @@ impl Api {
 
     pub async fn merge<T: DeserializeOwned>(&self, path: &str, patch: &Value) -> Result<T, ApiError> {
         self.call(Method::PATCH, path, Some(("application/merge-patch+json", patch))).await
+    }
+
+    /// In protobuf a kubelet can store what JSON cannot hold, such as the year 36812, and then every patch fails.
+    /// One that drops those parts passes, and the API server keeps both as they were.
+    pub async fn merge_node<T: DeserializeOwned>(&self, path: &str, mut patch: Value) -> Result<T, ApiError> {
+        match self.merge(path, &patch).await {
+            Err(ApiError::Undecodable(_)) => {}
+            result => return result,
+        }
+        (patch["status"], patch["metadata"]["managedFields"]) = (Value::Null, Value::Null);
+        self.merge(path, &patch).await
     }
 
     /// Server-side apply. Unlike a create, RBAC can grant it for one name.

@@ -102,7 +102,7 @@ impl Pruner {
                 return None;
             } else if !self.dry_run {
                 match optional(
-                    self.api.merge::<Node>(&NODES.one("", node.name()), &patch.labels_for_any_version(&node)).await,
+                    self.api.merge_node::<Node>(&NODES.one("", node.name()), patch.labels_for_any_version(&node)).await,
                 ) {
                     Ok(Some(left)) if !patch.is_on(&left) => {
                         return Some(format!("a webhook puts the labels back on {}", node.name()));

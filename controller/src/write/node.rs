@@ -88,7 +88,7 @@ impl Writer {
             let body =
                 if any_version { patch.labels_for_any_version(&entry.node) } else { patch.for_version(&entry.node) };
             let started = Instant::now();
-            let result = api.merge::<Node>(&path, &body).await;
+            let result = api.merge_node::<Node>(&path, body).await;
             let outcome = match &result {
                 Ok(_) => "ok",
                 Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => "conflict",
@@ -113,7 +113,7 @@ impl Writer {
                 Err(error @ ApiError::TooLarge(_)) => {
                     let removals = patch.removals(&entry.node);
                     if !removals.is_empty() && leadership.may_write() {
-                        api.merge::<IgnoredAny>(&path, &removals.labels_for_any_version(&entry.node)).await?;
+                        api.merge_node::<IgnoredAny>(&path, removals.labels_for_any_version(&entry.node)).await?;
                     }
                     return Err(error.into());
                 }

@@ -4,7 +4,21 @@ use nodevouch::internal::labels::{CONTROL_PLANE, SCHEDULABLE, VERIFIED};
 use nodevouch_harness::nodes::{NODES, with_labels};
 use nodevouch_harness::process::Signal;
 use nodevouch_harness::{Cluster, until_equal};
+use nodevouch_support::protobuf::CONTENT_TYPE;
 use serde_json::json;
+
+/// A protobuf field of under 16 KiB.
+fn field(tag: u8, value: &[u8]) -> Vec<u8> {
+    [&[tag << 3 | 0x82, tag >> 4, value.len() as u8 | 0x80, (value.len() >> 7) as u8], value].concat()
+}
+
+fn pair(key: &[u8], value: &[u8]) -> Vec<u8> {
+    [field(1, key), field(2, value)].concat()
+}
+
+fn envelope(node: &[u8]) -> Vec<u8> {
+    [b"k8s\0".to_vec(), field(1, &pair(b"v1", b"Node")), field(2, node)].concat()
+}
 
 /// `fieldsV1` is the one part of a Node that the API server puts into JSON as raw bytes.
 #[test]
@@ -30,11 +44,8 @@ fn bytes_that_are_no_text_stop_nothing() {
         "the API server kept no such byte"
     );
     // Protobuf, which we list Nodes in, carries any bytes in any string.
-    let field = |tag: u8, value: &[u8]| [&[tag << 3 | 2, value.len() as u8], value].concat();
-    let pair = |key: &[u8], value: &[u8]| [field(1, key), field(2, value)].concat();
     let node = field(1, &[field(1, b"binary"), field(12, &pair(b"note", b"\xff"))].concat());
-    let body = [b"k8s\0".to_vec(), field(1, &pair(b"v1", b"Node")), field(2, &node)].concat();
-    assert_eq!(cluster.kubelet("binary").send("POST", NODES, "application/vnd.kubernetes.protobuf", body).status, 201);
+    assert_eq!(cluster.kubelet("binary").send("POST", NODES, CONTENT_TYPE, envelope(&node)).status, 201);
     cluster.join_verified(&controller, "seen-by-watch", json!({}));
     controller.process.stop(Signal::SIGTERM);
     cluster.restart(&mut controller);
@@ -42,6 +53,37 @@ fn bytes_that_are_no_text_stop_nothing() {
     assert_eq!(cluster.plugin(&["nodes", "--no-headers"], "").ok().lines().count(), 5);
     controller.process.stop(Signal::SIGTERM);
     cluster.prune(&[]).ok();
+}
+
+/// Protobuf can say the year 36812, which the API server writes into JSON and cannot read back.
+#[test]
+fn a_node_with_a_time_that_json_cannot_hold_still_loses_a_protected_label() {
+    let cluster = Cluster::start();
+    let mut controller = cluster.controller(&[]);
+    controller.process.stop(Signal::SIGTERM);
+    let time = [8, 0x80, 0x80, 0x80, 0x80, 0x80, 0x20];
+    let owned = field(7, &field(1, br#"{"f:metadata":{"f:name":{}}}"#));
+    let manager = [pair(b"m", b"Update"), field(3, b"v1"), field(4, &time), field(6, b"FieldsV1"), owned].concat();
+    let condition = [pair(b"Ready", b"True"), field(3, &time)].concat();
+    for (name, subresource, metadata, status) in
+        [("condition", "/status", Vec::new(), field(4, &condition)), ("manager", "", field(17, &manager), Vec::new())]
+    {
+        cluster.add_node(name, with_labels(json!({CONTROL_PLANE: "true"})));
+        let label = field(11, &pair(CONTROL_PLANE.as_bytes(), b"true"));
+        let node = [field(1, &[field(1, name.as_bytes()), label, metadata].concat()), field(3, &status)].concat();
+        let path = format!("{NODES}/{name}");
+        cluster.kubelet(name).send("PUT", &format!("{path}{subresource}"), CONTENT_TYPE, envelope(&node)).ok();
+        assert_eq!(cluster.admin.merge(&path, &with_labels(json!({"a": "b"}))).status, 422, "{name}");
+    }
+    let status = cluster.node("condition")["status"].take();
+    cluster.restart(&mut controller);
+    ["condition", "manager"].into_iter().for_each(|name| cluster.until_label(name, CONTROL_PLANE, "false"));
+    controller.process.stop(Signal::SIGTERM);
+    cluster.prune(&[]).ok();
+    assert_eq!(
+        (cluster.label("condition", CONTROL_PLANE), &cluster.node("condition")["status"]),
+        ("-".into(), &status)
+    );
 }
 
 #[test]

@@ -11,7 +11,7 @@ use nodevouch_harness::{Client, Controller, NAMESPACE, in_parallel, until};
 use nodevouch_support::backoff::Backoff;
 use serde_json::{Value, json};
 
-use super::figures::Figures;
+use super::figures::{Figures, percentile};
 use super::fixtures::{self, name};
 use super::fleet::{Fleet, succeeded};
 use super::timed;
@@ -20,8 +20,8 @@ pub const COLD: [&str; 2] = ["Cold start to every Node labelled", "Its floor: a 
 pub const STORM: [&str; 2] =
     ["All agents report at once, until all are verified", "Its floor: a review, a report and a patch a node"];
 
-/// A shared machine only ever slows a run down, so the fastest of the rounds counts, for the floor too.
-const ROUNDS: usize = 2;
+/// A shared machine's speed drifts, so the controller and the floor take turns, and each gets its mean.
+const ROUNDS: usize = 3;
 
 /// What the controller made of the cluster, by each node's index.
 struct Outcome {
@@ -37,22 +37,23 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) {
     let Fleet { cluster, count, .. } = fleet;
     fixtures::rules().iter().for_each(|rule| succeeded(&cluster.admin.apply(rule)));
     figures.add("Size of a Node", cluster.admin.get(&format!("{NODES}/{}", name(9))).text.len() as f64 / 1000.0, "kB");
-    let (bare, mut best, mut writes, mut peak) = (labels(fleet), [[f64::MAX; 2]; 2], 0, 0.0);
+    let (bare, mut rounds, mut writes, mut peak) = (labels(fleet), Vec::new(), 0, 0.0);
     for round in 1..=ROUNDS {
         let outcome = controller(fleet);
-        let floors = floors(fleet, &bare, &outcome);
-        best = [0, 1].map(|step| [best[step][0].min(outcome.seconds[step]), best[step][1].min(floors[step])]);
+        rounds.push([outcome.seconds, floors(fleet, &bare, &outcome)]);
         (writes, peak) = (outcome.writes.max(writes), outcome.peak.max(peak));
         if round < ROUNDS {
             undo(fleet, &outcome.verified, &bare);
         }
     }
-    for ((rows, ratio), [ours, floor]) in
-        [(COLD, "Cold start over its floor"), (STORM, "Storm over its floor")].into_iter().zip(best)
-    {
-        figures.add(rows[0], ours, "s").linear();
-        figures.add(rows[1], floor, "s");
-        figures.add(ratio, ours / floor, "×").at_most(1.25);
+    for (step, (rows, name)) in [(COLD, "Cold start"), (STORM, "Storm")].into_iter().enumerate() {
+        let [ours, floors] = [0, 1].map(|side| rounds.iter().map(|round| round[side][step]).collect::<Vec<_>>());
+        let mean = |seconds: &[f64]| seconds.iter().sum::<f64>() / ROUNDS as f64;
+        figures.add(rows[0], mean(&ours), "s").linear();
+        figures.add(rows[1], mean(&floors), "s");
+        figures.add(&format!("{name} over its floor"), mean(&ours) / mean(&floors), "×").at_most(1.25);
+        let noise = percentile(&floors, 1.0) / floors.iter().copied().fold(f64::MAX, f64::min);
+        figures.add(&format!("{name}: the slowest floor over the fastest"), noise, "×");
     }
     figures.add("Writes a node in the cold start", writes as f64 / *count as f64, "").at_most(1.0);
     figures.add("Peak memory through both", peak, "MiB").linear().at_most(64.0);
