@@ -9,7 +9,7 @@ const WIDTH: f64 = 430.0;
 pub fn svg(controller: &Figures, plugin: &Figures) -> String {
     let groups = [
         ("Cold start", controller, start::COLD, "floor"),
-        ("Report storm", controller, start::STORM, "floor"),
+        ("Storm", controller, start::STORM, "floor"),
         ("List nodes", plugin, plugin::NODES, "kubectl"),
     ];
     let all = groups.iter().flat_map(|(_, figures, rows, _)| rows.iter().flat_map(|row| figures.values(row)));
