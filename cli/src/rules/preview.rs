@@ -6,7 +6,7 @@ use nodevouch::internal::NodeExt;
 use nodevouch::internal::report::Fact;
 use nodevouch::internal::rules::{
     BRAKE_NODES, BRAKE_PERCENT, OWNED_KEYS_CONFIG_MAP, OWNED_KEYS_ENTRY, Operand, OwnedKeys, RULES_CRD, RuleObject,
-    RuleSet, Subject,
+    RuleSet, Subject, is_mass_removal,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -175,7 +175,7 @@ fn preview(set: &RuleSet, new: &BTreeSet<String>, subjects: Vec<Subject<'_>>) ->
             warn("Conflict", &name, format!("loses {key} to the rule {winner} on {nodes} nodes"));
         }
         let leaving = tally.leaving.len();
-        if leaving > BRAKE_NODES && 100 * leaving > usize::from(BRAKE_PERCENT) * tally.labelled {
+        if is_mass_removal(leaving, tally.labelled, BRAKE_NODES, BRAKE_PERCENT) {
             warn("MassRemoval", &name, format!("would leave {leaving} nodes, which by default engages the brake"));
         }
         let refusal = set.rules[&name].as_ref().err();

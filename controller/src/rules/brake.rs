@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use nodevouch::internal::rules::Tally;
+use nodevouch::internal::rules::{Tally, is_mass_removal};
 use serde::{Deserialize, Serialize};
 
 use crate::flags::BrakeFlags;
@@ -58,7 +58,7 @@ impl Brake {
 
     fn engage_past_limit(&mut self, flags: &BrakeFlags, count: usize, now: u64) {
         let released = self.record.released_at.is_some_and(|time| now < time + flags.brake_window.as_secs());
-        if !released && count > flags.brake_nodes && 100 * count > usize::from(flags.brake_percent) * self.base {
+        if !released && is_mass_removal(count, self.base, flags.brake_nodes, flags.brake_percent) {
             self.record.engaged_at.get_or_insert(now);
         }
     }

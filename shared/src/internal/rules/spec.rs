@@ -25,6 +25,11 @@ pub const RELEASE_ANNOTATION: &str = "nodevouch.io/release-brake";
 pub const BRAKE_NODES: usize = 10;
 pub const BRAKE_PERCENT: u8 = 25;
 
+/// Whether a rule's labels leaving this many of the nodes that have them passes both of the brake's limits.
+pub fn is_mass_removal(leaving: usize, labelled: usize, most_nodes: usize, most_percent: u8) -> bool {
+    leaving > most_nodes && 100 * leaving > usize::from(most_percent) * labelled
+}
+
 /// The spec stays untyped until it is compiled, so that one that does not parse refuses one rule and not the list.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
 #[serde(default)]
