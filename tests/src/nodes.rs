@@ -166,6 +166,12 @@ impl Cluster {
     }
 }
 
+/// Before Kubernetes 1.30, only the time shows which Node a token was for, and that is in whole seconds.
+pub fn until_older_than_a_new_node(token: &str) {
+    let issued = claims(token)["iat"].as_i64().unwrap();
+    until("the second is over", || time::OffsetDateTime::now_utc().unix_timestamp() > issued);
+}
+
 pub fn claims(token: &str) -> Value {
     use base64::Engine;
     serde_json::from_slice(&base64::prelude::BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1).unwrap()).unwrap())

@@ -74,6 +74,16 @@ impl Proxy {
         self.fail(|_| None);
     }
 
+    /// The controller's caches of these resources stay as they are until [`Proxy::heal`]. It can still get one object.
+    pub fn hold_back(&self, plurals: &[&str]) {
+        let collections: Vec<_> = plurals.iter().map(|plural| format!("/{plural}?")).collect();
+        self.fail(move |line| {
+            let is_held = line.starts_with("GET ") && collections.iter().any(|path| line.contains(path));
+            is_held.then_some(Fault::Status(503))
+        });
+        self.cut_watches();
+    }
+
     /// The watches that are open now never say anything again.
     pub fn silence_watches(&self) {
         let mut state = self.state.lock().unwrap();

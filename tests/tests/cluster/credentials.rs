@@ -3,11 +3,11 @@
 use nodevouch_api::labels::VERIFIED;
 use nodevouch_harness::certificates::{Ca, Identity, client};
 use nodevouch_harness::cluster::Options;
-use nodevouch_harness::nodes::{AGENT, NODES, REPORTS, claims};
+use nodevouch_harness::nodes::{AGENT, NODES, REPORTS, until_older_than_a_new_node};
 use nodevouch_harness::process::output;
 use nodevouch_harness::programs::program;
 use nodevouch_harness::tools::KUBERNETES;
-use nodevouch_harness::{Cluster, Controller, NAMESPACE, until, until_equal};
+use nodevouch_harness::{Cluster, Controller, NAMESPACE, until_equal};
 use serde_json::json;
 
 use crate::HOSTNAME;
@@ -120,10 +120,7 @@ fn namesake(cluster: &Cluster, controller: &Controller, old: &str) -> String {
         || cluster.report(controller, old, json!({"hostname": "first", "facts": {"os.id": "old"}})).refusal(),
         "403 NodeNotFound",
     );
-    // Before 1.30, only the time shows which Node a token was for, and that is in whole seconds.
-    until("the second is over", || {
-        time::OffsetDateTime::now_utc().unix_timestamp() > claims(old)["iat"].as_i64().unwrap()
-    });
+    until_older_than_a_new_node(old);
     cluster.add_node("a", json!({"metadata": {"labels": copied}}));
     cluster.until_label("a", VERIFIED, "false");
     assert_eq!(cluster.label("a", HOSTNAME), "-");

@@ -14,6 +14,7 @@ mod devices;
 mod hostile;
 mod kubeconfigs;
 mod labels;
+mod lagging;
 mod limits;
 mod machines;
 mod namesakes;

@@ -2,8 +2,10 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use nodevouch_api::labels::MACHINE;
 use nodevouch_harness::certificates::{client, new_key};
 use nodevouch_harness::nodes::NODES;
+use nodevouch_harness::proxy::Proxy;
 use nodevouch_harness::{Client, Cluster, NAMESPACE, until};
 use rcgen::{CertificateParams, CustomExtension, SanType};
 use serde_json::{Value, json};
@@ -32,8 +34,16 @@ fn with_addresses(addresses: &[&str]) -> Value {
     json!({"status": {"addresses": addresses.iter().map(|address| json!({"type": "InternalIP", "address": address})).collect::<Vec<_>>()}})
 }
 
-#[test]
-fn only_a_verified_kubelets_own_request_for_its_own_names_is_approved() {
+/// Waits until the request is approved, or an Event says why it is not. Tells whether it is approved.
+fn ends_approved(cluster: &Cluster, name: &str, why_not: &str) -> bool {
+    until(&format!("{name} is approved, or has an Event with {why_not}"), || {
+        is_approved(cluster, name) || cluster.events(name).iter().any(|event| event.contains(why_not))
+    });
+    is_approved(cluster, name)
+}
+
+/// Kubelets may send requests, and the controller may approve them.
+fn cluster_with_rights() -> Cluster {
     let cluster = Cluster::start();
     let role =
         json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:node-bootstrapper"});
@@ -41,6 +51,12 @@ fn only_a_verified_kubelets_own_request_for_its_own_names_is_approved() {
     cluster.admin.apply(&binding).ok();
     assert_eq!(cluster.as_controller().get(REQUESTS).status, 403);
     cluster.apply_rbac(NAMESPACE, &["servingCertificates.approve=true"]);
+    cluster
+}
+
+#[test]
+fn only_a_verified_kubelets_own_request_for_its_own_names_is_approved() {
+    let cluster = cluster_with_rights();
     let flags = [
         "--approve-serving-certificates",
         "--serving-name-pattern=node-[0-9]|kubernetes",
@@ -110,14 +126,12 @@ fn only_a_verified_kubelets_own_request_for_its_own_names_is_approved() {
         refused.push(why);
     }
     for (index, why) in refused.iter().enumerate() {
-        let name = format!("r{index}");
-        until(why, || is_approved(&cluster, &name) || cluster.events(&name).iter().any(|event| event.contains(why)));
-        assert!(!is_approved(&cluster, &name), "{why}");
+        assert!(!ends_approved(&cluster, &format!("r{index}"), why), "{why}");
     }
 
     // An impostor's request is still there when the real machine has its name back.
     cluster.apply_machine("node-1", json!({"nodeUID": "another"}));
-    cluster.until_label("node-1", nodevouch_api::labels::MACHINE, "unproven");
+    cluster.until_label("node-1", MACHINE, "unproven");
     ask("impostor", "node-1", &["node-1"]);
     cluster.until_event("impostor", "the node is unproven");
     cluster.admin.delete(&format!("{NODES}/node-1")).ok();
@@ -128,4 +142,90 @@ fn only_a_verified_kubelets_own_request_for_its_own_names_is_approved() {
     until("the real machine's request is approved", || is_approved(&cluster, "real"));
     cluster.until_event("impostor", "older than the Node");
     assert!(!is_approved(&cluster, "impostor"));
+}
+
+#[test]
+fn a_wildcard_or_a_services_name_is_refused_even_where_the_inventory_or_the_pattern_allows_it() {
+    let cluster = cluster_with_rights();
+    let controller = cluster.controller(&["--approve-serving-certificates", "--serving-name-pattern=.*"]);
+    let listed = [
+        "listed.example.com",
+        "*",
+        "*.example.com",
+        "a*.example.com",
+        "web.shop.svc",
+        "Web.Shop.SVC.",
+        "web.shop.svc.cluster.local",
+        "kubernetes.default",
+    ];
+    let node_names = ["own.example.com", "db.shop.svc", "db.shop.svc.cluster.local"];
+    cluster.apply_machine("listed", json!({"serving": {"dnsNames": listed}}));
+    for node in node_names.iter().chain(&["listed"]) {
+        cluster.join_verified(&controller, node, json!({}));
+    }
+    cluster.until_label("listed", MACHINE, "listed");
+
+    let mut approved = Vec::new();
+    let requests = listed.map(|name| ("listed", name)).into_iter().chain(node_names.map(|name| (name, name)));
+    for (index, (node, name)) in requests.enumerate() {
+        let request = format!("r{index}");
+        send(&cluster.kubelet(node), &request, &parameters(node, &[name]), json!({}));
+        if ends_approved(&cluster, &request, "stays pending") {
+            approved.push(name);
+        }
+    }
+    assert_eq!(approved, ["listed.example.com", "own.example.com"]);
+}
+
+/// Each request is one that the controller's caches would approve, and the API server's objects would not.
+#[test]
+fn a_request_is_not_approved_if_it_or_its_node_or_its_entry_has_changed_unseen() {
+    let cluster = cluster_with_rights();
+    let proxy = Proxy::start(&cluster);
+    let flags = ["--approve-serving-certificates", "--serving-name-pattern=.*"];
+    let controller = cluster.start_controller(&proxy.url, NAMESPACE, &flags).ready();
+    let ask = |name: &str, node: &str, names: &[&str]| {
+        send(&cluster.kubelet(node), name, &parameters(node, names), json!({}))
+    };
+    cluster.apply_machine("revoked", json!({}));
+    for node in ["revoked", "replaced", "deleted", "unchanged"] {
+        cluster.join_verified(&controller, node, json!({}));
+    }
+    cluster.until_label("revoked", MACHINE, "listed");
+    let late_token = cluster.join("late");
+    for name in ["swapped", "kept"] {
+        ask(name, "late", &["late"]);
+        cluster.until_event(name, "not verified yet");
+    }
+
+    proxy.hold_back(&["certificatesigningrequests"]);
+    cluster.admin.delete(&format!("{REQUESTS}/swapped")).ok();
+    ask("swapped", "late", &["another.example.com"]);
+    cluster.report(&controller, &late_token, json!({})).ok();
+    until("the request that waited with it is approved", || is_approved(&cluster, "kept"));
+
+    proxy.hold_back(&["nodes", "nodemachines"]);
+    cluster.apply_machine("revoked", json!({"revoked": true}));
+    for node in ["replaced", "deleted"] {
+        cluster.admin.delete(&format!("{NODES}/{node}")).ok();
+    }
+    cluster.add_node("replaced", json!({}));
+    for node in ["revoked", "replaced", "deleted", "unchanged"] {
+        ask(&format!("of-{node}"), node, &[node]);
+    }
+    until("the last request is approved", || is_approved(&cluster, "of-unchanged"));
+
+    proxy.heal();
+    let mut approved = Vec::new();
+    for (name, why_not) in [
+        ("swapped", "is not the Node's name"),
+        ("of-revoked", "stays pending"),
+        ("of-replaced", "stays pending"),
+        ("of-deleted", "stays pending"),
+    ] {
+        if ends_approved(&cluster, name, why_not) {
+            approved.push(name);
+        }
+    }
+    assert_eq!(approved, [""; 0]);
 }

@@ -14,3 +14,4 @@ mod ownership;
 mod properties;
 mod reports;
 mod rules;
+mod tpm_reports;
