@@ -5,7 +5,10 @@ use nodevouch_api::nfd::crd::ExpressionSpec;
 use nodevouch_api::text::excerpt;
 use regex_lite::Regex;
 
-use crate::rules::{Refusal, compile_pattern};
+use crate::rules::{Refusal, compile_go_pattern};
+
+/// The limit on a whole NodeFeatureRule. It is checked here too, since one list of patterns can take far more.
+const MAX_COMPILED_KIB: usize = 2 * 1024;
 
 /// A whole number has only the first part.
 type Number = [i128; 3];
@@ -60,7 +63,7 @@ impl Expression {
             ("In", 1..) => Self::In(value.clone()),
             ("NotIn", 1..) => Self::NotIn(value.clone()),
             ("InRegexp", 1..) => {
-                Self::Matches(value.iter().map(|pattern| compile_pattern(pattern, bytes)).collect::<Result<_, _>>()?)
+                Self::Matches(value.iter().map(|pattern| compile(pattern, bytes)).collect::<Result<_, _>>()?)
             }
             ("Gt" | "Ge", 1) => between(bound(0, op == "Ge")?, None),
             ("Lt" | "Le", 1) => between(None, bound(0, op == "Le")?),
@@ -108,6 +111,11 @@ impl Expression {
             _ => Selection::all(),
         }
     }
+}
+
+fn compile(pattern: &str, bytes: &mut usize) -> Result<Regex, Refusal> {
+    Refusal::limit(bytes.div_ceil(1024), MAX_COMPILED_KIB, "KiB of compiled rules")?;
+    compile_go_pattern(pattern, bytes)
 }
 
 fn number(text: &str, is_version: bool) -> Result<Number, String> {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::features::{Features, Matched, split_path};
-use super::template::{Data, Template};
+use super::template::{Budget, Data, Template};
 use super::term::{Term, Tested};
 use crate::rules::{Refusal, RefusalCode};
 
@@ -194,10 +194,12 @@ impl Compiled {
             all => all,
         };
         let (mut labels, mut vars, mut is_complete) = (Pairs::new(), Pairs::new(), true);
+        let mut budget = Budget::default();
         let mut render = |data: Data| {
             let data = data.into_context();
             for (template, values) in [(&self.labels_template, &mut labels), (&self.vars_template, &mut vars)] {
-                values.extend(template.as_ref().map(|template| template.pairs(&data)).transpose()?.unwrap_or_default());
+                let pairs = template.as_ref().map(|template| template.pairs(&data, &mut budget)).transpose();
+                values.extend(pairs.map_err(|error| error.to_string())?.unwrap_or_default());
             }
             Ok(())
         };

@@ -7,6 +7,7 @@
 mod accept;
 mod claims;
 mod compile;
+mod go_pattern;
 mod limits;
 mod load;
 mod operand;
@@ -21,6 +22,8 @@ pub mod version;
 
 pub use accept::{Rules, accept};
 pub use compile::{check_key, compile, named_keys, wanted_by};
+pub(crate) use go_pattern::GoPattern;
+pub use go_pattern::compile_go_pattern;
 pub use limits::MAX_RULES;
 pub use load::{LoadedRule, Loader};
 pub use operand::Operand;

@@ -10,7 +10,12 @@ const SIZES: [usize; 3] = [1024, 4 * 1024, 16 * 1024];
 
 /// Adds an upper estimate of its memory to `bytes`.
 pub fn compile_pattern(pattern: &str, bytes: &mut usize) -> Result<Regex, Refusal> {
-    let build = |size| RegexBuilder::new(pattern).size_limit(size).build().map(|regex| (regex, size));
+    compile_as(pattern, pattern, bytes)
+}
+
+/// Compiles `rewritten`. A refusal quotes `pattern`, which is what the user wrote.
+pub fn compile_as(pattern: &str, rewritten: &str, bytes: &mut usize) -> Result<Regex, Refusal> {
+    let build = |size| RegexBuilder::new(rewritten).size_limit(size).build().map(|regex| (regex, size));
     let [small, medium, large] = SIZES;
     let (regex, size) = build(small)
         .or_else(|_| build(medium))

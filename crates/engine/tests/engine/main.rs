@@ -14,4 +14,5 @@ mod ownership;
 mod properties;
 mod reports;
 mod rules;
+mod templates;
 mod tpm_reports;

@@ -1,143 +1,162 @@
 //! Sprig's functions on lists and dicts, and those that choose between values.
 
-use std::collections::{BTreeSet, HashSet};
-
-use gtmpl_ng::Value;
+use std::collections::HashSet;
 
 use super::arguments::{
-    Result, Table, as_integer, as_text_list, dictionary, error, exactly, integer, is_empty, list, ok, text,
+    Arguments, Result, Table, as_integer, dictionary, exactly, failed, first_and_rest, integer, list, ok, text,
 };
+use super::value::{Entry, Value};
+
+/// What a list takes before it has any item.
+const LIST_BYTES: usize = 128;
 
 pub const FUNCTIONS: Table = &[
-    ("default", |all| Ok(all.get(1).filter(|given| !is_empty(given)).map_or(first(all)?.0, |given| given).clone())),
-    ("empty", |all| exactly(all).and_then(|[value]| ok(is_empty(value)))),
-    ("coalesce", |all| Ok(all.iter().find(|value| !is_empty(value)).cloned().unwrap_or(Value::Nil))),
-    ("all", |all| ok(!all.iter().any(is_empty))),
-    ("any", |all| ok(!all.iter().all(is_empty))),
+    ("default", |all| ok(all.get(1).filter(|given| given.is_true()).unwrap_or(first_and_rest(all)?.0))),
+    ("empty", |all| exactly(all).and_then(|[value]| ok(!value.is_true()))),
+    ("coalesce", |all| ok(all.iter().find(|value| value.is_true()).unwrap_or(&Value::Nil))),
+    ("all", |all| ok(all.iter().all(Value::is_true))),
+    ("any", |all| ok(all.iter().any(Value::is_true))),
     ("ternary", |all| match exactly(all)? {
-        [yes, no, Value::Bool(condition)] => Ok(if *condition { yes } else { no }.clone()),
-        _ => Err(error("it takes true or false last")),
+        [yes, no, Value::Bool(condition)] => ok(if *condition { yes } else { no }),
+        _ => Err(failed("it takes true or false last")),
     }),
-    ("deepCopy mustDeepCopy", |all| exactly(all).map(|[value]| value.clone())),
-    ("deepEqual", |all| exactly(all).and_then(|[a, b]| ok(a == b))),
-    ("kindOf", |all| exactly(all).and_then(|[value]| ok(kind(value)))),
-    ("kindIs", |all| exactly(all).and_then(|[name, value]| ok(text(name)? == kind(value)))),
-    ("index", index),
-    ("list tuple", |all| ok(all.to_vec())),
-    ("first mustFirst", |all| Ok(only_list(all)?.first().cloned().unwrap_or(Value::Nil))),
-    ("last mustLast", |all| Ok(only_list(all)?.last().cloned().unwrap_or(Value::Nil))),
-    ("rest mustRest", |all| collect(only_list(all)?.iter().skip(1))),
-    ("initial mustInitial", |all| collect(only_list(all)?.iter().rev().skip(1).rev())),
-    ("reverse mustReverse", |all| collect(only_list(all)?.iter().rev())),
-    ("compact mustCompact", |all| collect(only_list(all)?.iter().filter(|item| !is_empty(item)))),
-    ("uniq mustUniq", |all| {
-        let mut seen = HashSet::new();
-        collect(only_list(all)?.iter().filter(|item| seen.insert((kind(item), item.to_string()))))
+    ("deepCopy mustDeepCopy", |all| exactly(all).and_then(|[value]| ok(value))),
+    ("deepEqual", |all| {
+        let [a, b] = exactly(all)?;
+        a.read_whole(all.budget)?;
+        ok(a == b)
     }),
-    ("append push mustAppend mustPush", |all| {
-        exactly(all).and_then(|[items, new]| collect(list(items)?.iter().chain([new])))
-    }),
-    ("prepend mustPrepend", |all| exactly(all).and_then(|[items, new]| collect([new].into_iter().chain(list(items)?)))),
-    ("concat", |all| ok(all.iter().map(list).collect::<Result<Vec<_>>>()?.concat())),
+    ("kindOf", |all| exactly(all).and_then(|[value]| ok(value.kind()))),
+    ("kindIs", |all| exactly(all).and_then(|[name, value]| ok(text(name)? == value.kind()))),
+    ("list tuple", |all| Ok(Value::list(all.iter()))),
+    ("first mustFirst", |all| ok(only_list(all)?.first().unwrap_or(&Value::Nil))),
+    ("last mustLast", |all| ok(only_list(all)?.last().unwrap_or(&Value::Nil))),
+    ("rest mustRest", |all| joined(all, &[only_list(all)?.get(1..).unwrap_or_default()])),
+    ("initial mustInitial", |all| joined(all, &[only_list(all)?.split_last().map_or(&[], |(_, initial)| initial)])),
+    ("reverse mustReverse", |all| Ok(Value::list(to_copy(all, only_list(all)?)?.iter().rev()))),
+    ("compact mustCompact", |all| Ok(Value::list(to_copy(all, only_list(all)?)?.iter().filter(|item| item.is_true())))),
+    ("uniq mustUniq", unique),
+    ("append push mustAppend mustPush", |all| exactly(all).and_then(|[to, _]| joined(all, &[list(to)?, &all[1..]]))),
+    ("prepend mustPrepend", |all| exactly(all).and_then(|[to, _]| joined(all, &[&all[1..], list(to)?]))),
+    ("concat", |all| joined(all, &all.iter().map(list).collect::<Result<Vec<_>>>()?)),
     ("without mustWithout", |all| {
-        first(all).and_then(|(items, out)| collect(list(items)?.iter().filter(|i| !out.contains(i))))
+        let (items, unwanted) = first_and_rest(all)?;
+        all.iter().try_for_each(|_| items.read_whole(all.budget))?;
+        Ok(Value::list(to_copy(all, list(items)?)?.iter().filter(|item| !unwanted.contains(item))))
     }),
-    ("has mustHas", |all| exactly(all).and_then(|[item, items]| ok(list(items)?.contains(item)))),
+    ("has mustHas", has),
     ("slice mustSlice", slice),
-    ("chunk mustChunk", |all| {
-        let [size, items] = exactly(all)?;
-        let size =
-            usize::try_from(integer(size)?).ok().filter(|size| *size > 0).ok_or_else(|| error("it takes a size"))?;
-        ok(list(items)?.chunks(size).map(<[Value]>::to_vec).collect::<Vec<_>>())
-    }),
+    ("chunk mustChunk", chunk),
     ("sortAlpha", |all| {
-        let mut texts = as_text_list(&exactly::<1>(all)?[0]);
-        texts.sort();
-        ok(texts)
+        let mut texts = all.as_texts(&exactly::<1>(all)?[0])?;
+        all.budget.sort(texts.iter().map(|text| &**text))?;
+        texts.sort_unstable();
+        Ok(Value::list(texts))
     }),
-    ("dict", |all| {
-        let entry = |pair: &[Value]| (pair[0].to_string(), pair.get(1).cloned().unwrap_or_else(|| "".into()));
-        Ok(Value::Object(all.chunks(2).map(entry).collect()))
-    }),
+    ("dict", dict),
     ("get", |all| {
-        exactly(all).and_then(|[from, key]| Ok(dictionary(from)?.get(text(key)?).cloned().unwrap_or_else(|| "".into())))
+        let [from, key] = exactly(all)?;
+        Ok(dictionary(from)?.get(text(key)?).cloned().unwrap_or_else(|| "".into()))
     }),
-    ("hasKey", |all| exactly(all).and_then(|[from, key]| ok(dictionary(from)?.contains_key(text(key)?)))),
+    ("hasKey", |all| exactly(all).and_then(|[from, key]| ok(dictionary(from)?.get(text(key)?).is_some()))),
     // Go gives these two in any order. Ours must be the same each time, or a label could change at rest.
-    ("keys", |all| ok(all.iter().map(sorted_keys).collect::<Result<Vec<_>>>()?.concat())),
-    ("values", |all| {
-        let [from] = exactly(all)?;
-        let entries = dictionary(from)?;
-        collect(sorted_keys(from)?.iter().map(|key| &entries[*key]))
-    }),
+    ("keys", keys),
+    ("values", |all| Ok(Value::list(dictionary(&exactly::<1>(all)?[0])?.entries.iter().map(|entry| &entry.value)))),
     ("pick", |all| filter_keys(all, true)),
     ("omit", |all| filter_keys(all, false)),
     ("pluck", |all| {
-        let (key, from) = first(all)?;
+        let (key, from) = first_and_rest(all)?;
         let (key, from) = (text(key)?, from.iter().map(dictionary).collect::<Result<Vec<_>>>()?);
-        collect(from.into_iter().filter_map(|entries| entries.get(key)))
+        all.budget.copy(key.len() * from.len())?;
+        Ok(Value::list(from.into_iter().filter_map(|dict| dict.get(key))))
     }),
-    ("dig", dig),
+    ("dig", |all| dig(all)),
 ];
-
-fn first(all: &[Value]) -> Result<(&Value, &[Value])> {
-    all.split_first().ok_or_else(|| error("it takes an argument"))
-}
 
 fn only_list(all: &[Value]) -> Result<&[Value]> {
     list(&exactly::<1>(all)?[0])
 }
 
-fn collect<'a>(items: impl Iterator<Item = &'a Value>) -> Result {
-    Ok(Value::Array(items.cloned().collect()))
+/// Pays for going through a list, and makes sure that a copy of it has room.
+fn to_copy<'a>(all: &Arguments<'_>, items: &'a [Value]) -> Result<&'a [Value]> {
+    all.budget.spend(items.len())?;
+    all.budget.check_room(size_of_val(items))?;
+    Ok(items)
 }
 
-fn kind(value: &Value) -> &'static str {
-    match value {
-        Value::Bool(_) => "bool",
-        Value::String(_) => "string",
-        Value::Number(number) if number.as_i64().is_some() => "int",
-        Value::Number(_) => "float64",
-        Value::Array(_) => "slice",
-        Value::Map(_) | Value::Object(_) => "map",
-        Value::Function(_) => "func",
-        Value::Nil | Value::NoValue => "invalid",
+fn joined(all: &Arguments<'_>, parts: &[&[Value]]) -> Result {
+    all.budget.check_room(parts.iter().map(|part| size_of_val(*part)).sum())?;
+    Ok(Value::list(parts.concat()))
+}
+
+fn unique(all: &Arguments<'_>) -> Result {
+    let items = only_list(all)?;
+    // Each item is hashed, which is slow, and then compared.
+    (0..3).try_for_each(|_| all[0].read_whole(all.budget))?;
+    all.budget.check_room(2 * size_of_val(items))?;
+    let mut seen = HashSet::with_capacity(items.len());
+    Ok(Value::list(items.iter().filter(|item| seen.insert(*item))))
+}
+
+fn has(all: &Arguments<'_>) -> Result {
+    let [wanted, items] = exactly(all)?;
+    for item in if *items == Value::Nil { &[] } else { list(items)? } {
+        wanted.read_whole(all.budget)?;
+        if item == wanted {
+            return ok(true);
+        }
     }
+    ok(false)
 }
 
-/// Go's `index` gives an empty string for an attribute that a device lacks, which is how a template tests for one.
-fn index(all: &[Value]) -> Result {
-    match all {
-        [Value::Object(entries), Value::String(key)] if !entries.contains_key(key) => ok(""),
-        [from, key, rest @ ..] if !rest.is_empty() => index(&[&[index(&[from.clone(), key.clone()])?], rest].concat()),
-        _ => gtmpl_ng::funcs::index(all),
-    }
-}
-
-fn slice(all: &[Value]) -> Result {
-    let (items, bounds) = first(all)?;
+fn slice(all: &Arguments<'_>) -> Result {
+    let (items, bounds) = first_and_rest(all)?;
     let items = list(items)?;
+    if items.is_empty() {
+        return Ok(Value::Nil);
+    }
     let bound = |index: usize, default| bounds.get(index).map_or(default, |bound| as_integer(bound) as usize);
-    ok(items.get(bound(0, 0)..bound(1, items.len())).ok_or_else(|| error("its range is outside the list"))?.to_vec())
+    let part = items.get(bound(0, 0)..bound(1, items.len())).ok_or_else(|| failed("its range is outside the list"))?;
+    joined(all, &[part])
 }
 
-fn sorted_keys(from: &Value) -> Result<Vec<&str>> {
-    Ok(dictionary(from)?.keys().map(String::as_str).collect::<BTreeSet<_>>().into_iter().collect())
+fn chunk(all: &Arguments<'_>) -> Result {
+    let [size, items] = exactly(all)?;
+    let size = usize::try_from(integer(size)?).ok().filter(|size| *size > 0);
+    let chunks = list(items)?.chunks(size.ok_or_else(|| failed("it takes a size"))?);
+    all.budget.copy(chunks.len() * LIST_BYTES)?;
+    all.budget.check_room(chunks.len() * LIST_BYTES + size_of_val(list(items)?))?;
+    Ok(Value::list(chunks.map(Value::list)))
 }
 
-fn filter_keys(all: &[Value], keeps_listed: bool) -> Result {
-    let (from, keys) = first(all)?;
-    let mut entries = dictionary(from)?.clone();
-    entries.retain(|key, _| keys.contains(&key.into()) == keeps_listed);
-    Ok(Value::Object(entries))
+fn dict(all: &Arguments<'_>) -> Result {
+    let keys = all.collect_texts(all.iter().step_by(2).map(|key| all.as_text(key)))?;
+    all.budget.sort(keys.iter().map(|key| &**key))?;
+    let values = all.chunks(2).map(|pair| pair.get(1).cloned().unwrap_or_else(|| "".into()));
+    Ok(Value::dict(keys.into_iter().zip(values).map(|(key, value)| Entry { key, value }), Value::Nil))
+}
+
+fn keys(all: &Arguments<'_>) -> Result {
+    let dicts = all.iter().map(dictionary).collect::<Result<Vec<_>>>()?;
+    all.budget.check_room(dicts.iter().map(|dict| size_of_val(&*dict.entries)).sum())?;
+    Ok(Value::list(dicts.into_iter().flat_map(|dict| &dict.entries).map(|entry| entry.key.clone())))
+}
+
+fn filter_keys(all: &Arguments<'_>, keeps_listed: bool) -> Result {
+    let (from, keys) = first_and_rest(all)?;
+    let keys = keys.iter().map(text).collect::<Result<HashSet<_>>>()?;
+    let entries = &dictionary(from)?.entries;
+    all.budget.sort(entries.iter().map(|entry| &*entry.key))?;
+    entries.iter().try_for_each(|entry| all.budget.read(entry.key.len()))?;
+    Ok(Value::dict(entries.iter().filter(|entry| keys.contains(&*entry.key) == keeps_listed).cloned(), Value::Nil))
 }
 
 fn dig(all: &[Value]) -> Result {
-    let [keys @ .., default, from] = all else { return Err(error("it takes keys, a default and a dict")) };
+    let [keys @ .., default, from] = all else { return Err(failed("it takes keys, a default and a dict")) };
     let mut found = from;
     for key in keys {
-        let Some(inner) = dictionary(found)?.get(text(key)?) else { return Ok(default.clone()) };
+        let Some(inner) = dictionary(found)?.get(text(key)?) else { return ok(default) };
         found = inner;
     }
-    Ok(found.clone())
+    ok(found)
 }

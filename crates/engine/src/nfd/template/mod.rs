@@ -1,51 +1,54 @@
-//! Go templates with Sprig's functions, under limits on work and output.
+//! Go's templates with Sprig's functions, under a budget of steps and bytes.
 //!
-//! gtmpl-ng has the language. The functions are ours, because its own differ from Sprig's in `trimAll`, `trimPrefix`,
-//! `title`, `substr` and more. Those that read the clock, are random, or change their argument are left out.
+//! ```text
+//! text -> scanner -> parser -> syntax -> run -> pairs
+//!                                         +-> functions -> writer
+//! ```
 
 mod arguments;
+mod budget;
+mod built_in;
 mod collections;
+mod decimal;
 mod encoding;
+mod functions;
+mod literal;
 mod numbers;
+mod parser;
 mod patterns;
+mod printf;
+mod run;
+mod scanner;
 mod strings;
+mod syntax;
+mod value;
 mod versions;
 mod words;
+mod writer;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt;
-use std::time::Duration;
 
-use gtmpl_ng::{Context, Func, Limits, Value};
 use nodevouch_api::text::excerpt;
 
-use self::arguments::MAX_BYTES;
+pub use self::budget::{Budget, TemplateError};
+use self::parser::Definitions;
+use self::value::{Entry, Value};
 use super::term::Element;
-use crate::rules::{Refusal, RefusalCode};
+use crate::rules::Refusal;
 
 /// The same as NFD's.
 const MAX_TEXT_BYTES: usize = 64 * 1024;
-/// Steps of all loops in one run. It is several times the devices that a node can report.
-const MAX_STEPS: usize = 10_000;
-/// An honest template takes under a millisecond. This ends one whose every step is slow.
-const MAX_TIME: Duration = Duration::from_millis(250);
 /// An upper estimate of what a byte of a template takes once it is parsed.
 const BYTES_PER_BYTE: usize = 64;
+/// What a key and its value take in a map, besides their text.
+const BYTES_PER_PAIR: usize = 128;
 
-pub fn functions() -> impl Iterator<Item = (&'static str, Func)> {
-    let tables = [
-        collections::FUNCTIONS,
-        encoding::FUNCTIONS,
-        numbers::FUNCTIONS,
-        patterns::FUNCTIONS,
-        strings::FUNCTIONS,
-        versions::FUNCTIONS,
-        words::FUNCTIONS,
-    ];
-    tables.into_iter().flatten().flat_map(|(names, function)| names.split(' ').map(|name| (name, *function)))
+pub fn function_names() -> impl Iterator<Item = &'static str> {
+    functions::BY_NAME.keys().copied()
 }
 
-pub struct Template(gtmpl_ng::Template);
+pub struct Template(Definitions);
 
 impl fmt::Debug for Template {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -58,65 +61,59 @@ impl Template {
     pub fn parse(text: &str, bytes: &mut usize) -> Result<Self, Refusal> {
         Refusal::limit(text.len(), MAX_TEXT_BYTES, "bytes in a template")?;
         *bytes += 4096 + BYTES_PER_BYTE * text.len();
-        let limits = Limits::default()
-            .with_iterations(MAX_STEPS)
-            .with_total_iterations(MAX_STEPS)
-            .with_output_bytes(MAX_BYTES)
-            .with_function_output(MAX_BYTES)
-            .with_deadline(MAX_TIME);
-        let mut template = gtmpl_ng::Template::with_limits(limits);
-        for (name, function) in functions().filter(|(name, _)| text.contains(name)) {
-            template.add_func(name, function);
-        }
-        match template.parse(text) {
-            Ok(()) => Ok(Self(template)),
-            Err(error) => {
-                let cause = excerpt(&error.to_string(), 300);
-                let code =
-                    if cause.contains("not defined") { RefusalCode::Unsupported } else { RefusalCode::InvalidRule };
-                Err(Refusal::new(code, format!("its template: {cause}")))
+        parser::parse(text).map(Self)
+    }
+
+    pub fn text(&self, context: &Context, budget: &mut Budget) -> Result<String, TemplateError> {
+        budget.spend(context.steps)?;
+        run::run(&self.0, &context.root, budget)
+    }
+
+    /// Each line of its output is `KEY=VALUE`. The pairs stay charged to the budget, since the caller keeps them.
+    pub fn pairs(&self, context: &Context, budget: &mut Budget) -> Result<BTreeMap<String, String>, TemplateError> {
+        let (text, mut pairs) = (self.text(context, budget)?, BTreeMap::new());
+        for line in text.split('\n').map(str::trim) {
+            budget.copy(line.len())?;
+            match line.split_once('=') {
+                Some((key, value)) if pairs.get(key).is_some_and(|earlier| earlier == value) => {}
+                Some((key, value)) => {
+                    budget.keep(BYTES_PER_PAIR + line.len())?;
+                    pairs.insert(key.to_owned(), value.to_owned());
+                }
+                None if line.is_empty() => {}
+                None => return Err(budget::failed(format!("the line \"{}\" is not KEY=VALUE", excerpt(line, 80)))),
             }
         }
-    }
-
-    pub fn text(&self, data: &Context) -> Result<String, String> {
-        self.0.render(data).map_err(|error| excerpt(&error.to_string(), 200))
-    }
-
-    /// Each line of its output is `KEY=VALUE`.
-    pub fn pairs(&self, data: &Context) -> Result<BTreeMap<String, String>, String> {
-        let pair = |line: &str| match line.split_once('=') {
-            Some((key, value)) => Ok((key.to_owned(), value.to_owned())),
-            None => Err(format!("the line \"{}\" is not KEY=VALUE", excerpt(line, 80))),
-        };
-        self.text(data)?.split('\n').map(str::trim).filter(|line| !line.is_empty()).map(pair).collect()
+        Ok(pairs)
     }
 }
 
-/// What a template is run on: the elements that matched, by domain and feature.
+/// The elements that matched, by domain and feature.
 #[derive(Default)]
-pub struct Data(Vec<(String, Vec<Element>)>);
+pub struct Data(BTreeMap<String, BTreeMap<String, Vec<Element>>>);
+
+/// What a template is run on.
+pub struct Context {
+    root: Value,
+    /// One for each attribute. Each run pays this, so that a rule cannot have any number of large contexts made.
+    steps: usize,
+}
 
 impl Data {
     pub fn add(&mut self, feature: &str, elements: Vec<Element>) {
-        match self.0.iter_mut().find(|(name, _)| name == feature) {
-            Some((_, earlier)) => earlier.extend(elements),
-            None => self.0.push((feature.to_owned(), elements)),
-        }
+        let (domain, name) = feature.split_once('.').unwrap_or((feature, ""));
+        self.0.entry(domain.to_owned()).or_default().entry(name.to_owned()).or_default().extend(elements);
     }
 
-    /// As in NFD, a field that is not there is an error. gtmpl-ng has that for objects, and not for maps.
     pub fn into_context(self) -> Context {
-        let object =
-            |element: Element| Value::Object(element.into_iter().map(|(name, value)| (name, value.into())).collect());
-        let mut domains = HashMap::<String, HashMap<String, Value>>::new();
-        for (feature, elements) in self.0 {
-            let (domain, name) = feature.split_once('.').unwrap_or((&feature, ""));
-            let elements = Value::Array(elements.into_iter().map(object).collect());
-            domains.entry(domain.to_owned()).or_default().insert(name.to_owned(), elements);
-        }
-        Context::from(Value::Object(
-            domains.into_iter().map(|(name, features)| (name, Value::Object(features))).collect(),
-        ))
+        let steps = self.0.values().flat_map(BTreeMap::values).flatten().map(Vec::len).sum();
+        let (no_text, no_elements) = (Value::from(""), Value::list([""; 0]));
+        let element = |attributes: Element| {
+            Value::dict(attributes.into_iter().map(|(name, value)| Entry::new(name, value)), no_text.clone())
+        };
+        let feature = |(name, all): (String, Vec<_>)| Entry::new(name, Value::list(all.into_iter().map(element)));
+        let domain = |features: BTreeMap<_, _>| Value::dict(features.into_iter().map(feature), no_elements.clone());
+        let domains = self.0.into_iter().map(|(name, features)| Entry::new(name, domain(features)));
+        Context { root: Value::dict(domains, domain(BTreeMap::new())), steps }
     }
 }

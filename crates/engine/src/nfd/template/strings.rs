@@ -1,43 +1,51 @@
 //! Sprig's functions on strings and paths.
 
-use gtmpl_ng::Value;
+use std::sync::Arc;
 
-use super::arguments::{Result, Table, as_text_list, as_texts, check_size, error, exactly, integer, ok, text, texts};
+use super::arguments::{Arguments, Result, Table, exactly, failed, integer, ok, text, texts};
+use super::value::{Entry, Value};
+use super::writer::{Format, Writer};
 
 pub const FUNCTIONS: Table = &[
     ("trim", |all| texts(all).and_then(|[text]| ok(text.trim()))),
-    ("trimAll trimall", |all| texts(all).and_then(|[set, text]| ok(text.trim_matches(|c| set.contains(c))))),
+    ("trimAll trimall", |all| {
+        let [set, text] = texts(all)?;
+        all.budget.read(set.len().saturating_mul(text.len()))?;
+        ok(text.trim_matches(|c| set.contains(c)))
+    }),
     ("trimPrefix", |all| texts(all).and_then(|[start, text]| ok(text.strip_prefix(start).unwrap_or(text)))),
     ("trimSuffix", |all| texts(all).and_then(|[end, text]| ok(text.strip_suffix(end).unwrap_or(text)))),
-    ("upper", |all| texts(all).and_then(|[text]| ok(text.to_uppercase()))),
-    ("lower", |all| texts(all).and_then(|[text]| ok(text.to_lowercase()))),
-    ("nospace", |all| texts(all).and_then(|[text]| ok(text.replace(char::is_whitespace, "")))),
+    ("nospace", |all| ok(all.slow_text(1)?.replace(char::is_whitespace, ""))),
     ("contains", |all| texts(all).and_then(|[part, text]| ok(text.contains(part)))),
     ("hasPrefix", |all| texts(all).and_then(|[start, text]| ok(text.starts_with(start)))),
     ("hasSuffix", |all| texts(all).and_then(|[end, text]| ok(text.ends_with(end)))),
-    ("replace", |all| texts(all).and_then(|[old, new, text]| ok(replace(text, old, new)?))),
-    ("quote", |all| ok(each(all, |text| serde_json::Value::from(text).to_string()))),
-    ("squote", |all| ok(each(all, |text| format!("'{text}'")))),
-    ("cat", |all| ok(each(all, |text| text))),
-    ("toString", |all| exactly(all).and_then(|[value]| ok(value.to_string()))),
-    ("toStrings", |all| exactly(all).and_then(|[value]| ok(as_text_list(value)))),
-    ("indent", |all| ok(indent(all)?)),
-    ("nindent", |all| ok(format!("\n{}", indent(all)?))),
+    ("replace", |all| texts(all).and_then(|[old, new, text]| replace(all.writer(), text, old, new))),
+    ("quote", |all| {
+        each(all, |writer, text| writer.formatted(&text.into(), Format { verb: 'q', ..Format::default() }))
+    }),
+    ("squote", |all| each(all, |writer, text| ["'", &text, "'"].into_iter().try_for_each(|part| writer.push(part)))),
+    ("cat", |all| each(all, |writer, text| writer.push(&text))),
+    ("toString", |all| exactly(all).and_then(|[value]| ok(all.as_text(value)?))),
+    ("toStrings", |all| exactly(all).and_then(|[value]| Ok(Value::list(all.as_texts(value)?)))),
+    ("indent", |all| indent(all, "")),
+    ("nindent", |all| indent(all, "\n")),
     ("plural", |all| {
         exactly(all).and_then(|[one, many, count]| ok(text(if integer(count)? == 1 { one } else { many })?))
     }),
-    ("splitList", |all| texts(all).and_then(|[separator, text]| ok(split(text, separator, usize::MAX)))),
-    ("split", |all| texts(all).and_then(|[separator, text]| numbered(split(text, separator, usize::MAX)))),
+    ("splitList", |all| {
+        texts(all).and_then(|[separator, text]| Ok(Value::list(split(all, text, separator, usize::MAX)?)))
+    }),
+    ("split", |all| texts(all).and_then(|[separator, text]| numbered(all, split(all, text, separator, usize::MAX)?))),
     ("splitn", split_n),
     ("join", join),
     ("repeat", repeat),
-    ("trunc", truncate),
-    ("substr", substring),
-    ("abbrev", abbreviate),
-    ("fail", |all| texts(all).and_then(|[message]| Err(error(message)))),
-    ("base osBase", |all| texts(all).and_then(|[path]| ok(base(path)))),
-    ("dir osDir", |all| texts(all).and_then(|[path]| ok(clean(&path[..path.rfind('/').map_or(0, |end| end + 1)])))),
-    ("clean osClean", |all| texts(all).and_then(|[path]| ok(clean(path)))),
+    ("trunc", |all| truncate(all)),
+    ("substr", |all| substring(all)),
+    ("abbrev", |all| abbreviate(all)),
+    ("fail", |all| texts(all).and_then(|[message]| Err(failed(message)))),
+    ("base osBase", |all| ok(base(all.slow_text(1)?))),
+    ("dir osDir", |all| all.slow_text(1).and_then(|path| ok(clean(&path[..path.rfind('/').map_or(0, |end| end + 1)])))),
+    ("clean osClean", |all| ok(clean(all.slow_text(1)?))),
     ("isAbs osIsAbs", |all| texts(all).and_then(|[path]| ok(path.starts_with('/')))),
     ("ext osExt", |all| {
         let [path] = texts(all)?;
@@ -45,60 +53,77 @@ pub const FUNCTIONS: Table = &[
     }),
 ];
 
-fn each(values: &[Value], write: impl Fn(String) -> String) -> String {
-    as_texts(values).into_iter().map(write).collect::<Vec<_>>().join(" ")
+/// Writes each value that is not nil, with spaces between them.
+fn each(all: &Arguments<'_>, write: fn(&mut Writer<'_>, Arc<str>) -> Result<()>) -> Result {
+    let mut writer = all.writer();
+    for (index, value) in all.iter().filter(|value| **value != Value::Nil).enumerate() {
+        writer.repeat(" ", index.min(1))?;
+        write(&mut writer, all.as_text(value)?)?;
+    }
+    writer.finish()
 }
 
-fn replace(text: &str, old: &str, new: &str) -> Result<String> {
-    check_size(text.matches(old).count().saturating_mul(new.len()))?;
-    Ok(text.replace(old, new))
+fn replace(mut writer: Writer<'_>, text: &str, old: &str, new: &str) -> Result {
+    for (index, part) in text.split(old).enumerate() {
+        writer.repeat(new, index.min(1))?;
+        writer.push(part)?;
+    }
+    writer.finish()
 }
 
 fn count(value: &Value) -> Result<usize> {
-    usize::try_from(integer(value)?).map_err(|_| error("it takes a count that is not negative"))
+    usize::try_from(integer(value)?).map_err(|_| failed("it takes a count that is not negative"))
 }
 
-fn repeat(all: &[Value]) -> Result {
-    let [times, part] = exactly(all)?;
-    check_size(count(times)?.saturating_mul(text(part)?.len().max(1)))?;
-    ok(text(part)?.repeat(count(times)?))
+fn repeat(all: &Arguments<'_>) -> Result {
+    let ([times, part], mut writer) = (exactly(all)?, all.writer());
+    writer.repeat(text(part)?, count(times)?)?;
+    writer.finish()
 }
 
-fn indent(all: &[Value]) -> Result<String> {
-    let [width, lines] = exactly(all)?;
-    check_size(count(width)?)?;
-    let margin = " ".repeat(count(width)?);
-    Ok(format!("{margin}{}", replace(text(lines)?, "\n", &format!("\n{margin}"))?))
+fn indent(all: &Arguments<'_>, start: &str) -> Result {
+    let ([width, lines], mut writer) = (exactly(all)?, all.writer());
+    for (index, line) in text(lines)?.split('\n').enumerate() {
+        writer.push(if index == 0 { start } else { "\n" })?;
+        writer.repeat(" ", count(width)?)?;
+        writer.push(line)?;
+    }
+    writer.finish()
 }
 
-fn join(all: &[Value]) -> Result {
-    let [separator, items] = exactly(all)?;
-    let items = as_text_list(items);
-    check_size(items.len().saturating_mul(text(separator)?.len()))?;
-    ok(items.join(text(separator)?))
+fn join(all: &Arguments<'_>) -> Result {
+    let ([separator, items], mut writer) = (exactly(all)?, all.writer());
+    let separator = text(separator)?;
+    for (index, item) in all.as_texts(items)?.iter().enumerate() {
+        writer.repeat(separator, index.min(1))?;
+        writer.push(item)?;
+    }
+    writer.finish()
 }
 
 /// An empty separator splits between characters.
-fn split(text: &str, separator: &str, most: usize) -> Vec<String> {
-    if separator.is_empty() {
-        text.splitn(most.saturating_add(1), "").filter(|part| !part.is_empty()).map(str::to_owned).collect()
+fn split(all: &Arguments<'_>, text: &str, separator: &str, most: usize) -> Result<Vec<Arc<str>>> {
+    if separator.is_empty() && most > 0 {
+        all.collect_texts(text.splitn(most.saturating_add(1), "").filter(|part| !part.is_empty()).map(Ok))
     } else {
-        text.splitn(most, separator).map(str::to_owned).collect()
+        all.collect_texts(text.splitn(most, separator).map(Ok))
     }
 }
 
-fn numbered(parts: Vec<String>) -> Result {
-    Ok(Value::Object(parts.into_iter().enumerate().map(|(index, part)| (format!("_{index}"), part.into())).collect()))
+fn numbered(all: &Arguments<'_>, parts: Vec<Arc<str>>) -> Result {
+    let keys = all.collect_texts((0..parts.len()).map(|index| Ok(format!("_{index}"))))?;
+    all.budget.sort(keys.iter().map(|key| &**key))?;
+    Ok(Value::dict(keys.into_iter().zip(parts).map(|(key, part)| Entry::new(key, part)), "".into()))
 }
 
-fn split_n(all: &[Value]) -> Result {
+fn split_n(all: &Arguments<'_>) -> Result {
     let [separator, most, whole] = exactly(all)?;
-    numbered(split(text(whole)?, text(separator)?, usize::try_from(integer(most)?).unwrap_or(usize::MAX)))
+    numbered(all, split(all, text(whole)?, text(separator)?, usize::try_from(integer(most)?).unwrap_or(usize::MAX))?)
 }
 
 /// Go counts bytes.
 fn bytes(text: &str, start: usize, end: usize) -> Result<String> {
-    let part = text.as_bytes().get(start..end).ok_or_else(|| error("its range is outside the string"))?;
+    let part = text.as_bytes().get(start..end).ok_or_else(|| failed("its range is outside the string"))?;
     Ok(String::from_utf8_lossy(part).into_owned())
 }
 

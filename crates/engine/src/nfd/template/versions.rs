@@ -2,17 +2,22 @@
 
 use std::cmp::Ordering;
 
-use super::arguments::{Result, Table, error, ok, texts};
+use super::arguments::{Result, Table, failed, ok, texts};
 use crate::nfd::expression::version;
 
-pub const FUNCTIONS: Table =
-    &[("semverCompare", |all| texts(all).and_then(|[wanted, text]| ok(compare(wanted, text)?)))];
+pub const FUNCTIONS: Table = &[("semverCompare", |all| {
+    let [wanted, text] = texts(all)?;
+    // Each condition is parsed, and compared with the whole version.
+    let conditions = wanted.split([' ', ',', '|']).count();
+    all.budget.spend((2 * wanted.len()).saturating_add(conditions.saturating_mul(16 + text.len())))?;
+    ok(compare(wanted, text)?)
+})];
 
 type Version<'a> = ([u64; 3], &'a str);
 
 /// Alternatives are separated by `||`, and the conditions of one by commas or spaces.
 fn compare(wanted: &str, text: &str) -> Result<bool> {
-    let found = version(text).ok_or_else(|| error("it takes a semantic version"))?;
+    let found = version(text).ok_or_else(|| failed("it takes a semantic version"))?;
     let mut holds = false;
     for alternative in wanted.split("||") {
         let alternative = match alternative.split_once(" - ") {
@@ -25,7 +30,7 @@ fn compare(wanted: &str, text: &str) -> Result<bool> {
             operator += &word[..word.len() - bound.len()];
             if !bound.is_empty() {
                 holds_all &= meets(found, &std::mem::take(&mut operator), bound)
-                    .ok_or_else(|| error("it takes a constraint"))?;
+                    .ok_or_else(|| failed("it takes a constraint"))?;
             }
         }
         holds |= holds_all;

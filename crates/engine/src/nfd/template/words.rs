@@ -1,29 +1,34 @@
 //! Sprig's functions that change the case of words.
 
-use super::arguments::{Table, ok, texts};
+use super::arguments::{Table, ok};
 
 pub const FUNCTIONS: Table = &[
-    ("title", |all| texts(all).and_then(|[text]| ok(after(text, |c| !c.is_alphanumeric() && c != '_', true)))),
-    ("untitle", |all| texts(all).and_then(|[text]| ok(after(text, char::is_whitespace, false)))),
+    ("upper", |all| ok(all.slow_text(1)?.chars().map(|c| case(c, true)).collect::<String>())),
+    ("lower", |all| ok(all.slow_text(1)?.chars().map(|c| case(c, false)).collect::<String>())),
+    ("title", |all| ok(after(all.slow_text(1)?, |c| !c.is_alphanumeric() && c != '_', true))),
+    ("untitle", |all| ok(after(all.slow_text(1)?, char::is_whitespace, false))),
     ("initials", |all| {
-        texts(all)
-            .and_then(|[text]| ok(text.split_whitespace().filter_map(|word| word.chars().next()).collect::<String>()))
+        ok(all.slow_text(1)?.split_whitespace().filter_map(|word| word.chars().next()).collect::<String>())
     }),
-    ("swapcase", |all| {
-        texts(all).and_then(|[text]| ok(text.chars().map(|c| case(c, !c.is_uppercase())).collect::<String>()))
-    }),
-    ("snakecase", |all| texts(all).and_then(|[text]| ok(lower_words(text, '_')))),
-    ("kebabcase", |all| texts(all).and_then(|[text]| ok(lower_words(text, '-')))),
+    ("swapcase", |all| ok(all.slow_text(1)?.chars().map(|c| case(c, !c.is_uppercase())).collect::<String>())),
+    ("snakecase", |all| ok(lower_words(all.slow_text(2)?, '_'))),
+    ("kebabcase", |all| ok(lower_words(all.slow_text(2)?, '-'))),
 ];
 
-fn case(c: char, upper: bool) -> String {
-    if upper { c.to_uppercase().collect() } else { c.to_lowercase().collect() }
+/// Go maps a character to one character, so `ß` has no capital.
+fn case(c: char, upper: bool) -> char {
+    let changed = match upper {
+        true if c.to_uppercase().len() > 1 => None,
+        true => c.to_uppercase().next(),
+        false => c.to_lowercase().next(),
+    };
+    changed.unwrap_or(c)
 }
 
 /// Changes the case of the first character, and of each that follows a separator.
 fn after(text: &str, is_separator: impl Fn(char) -> bool, upper: bool) -> String {
     let pairs = [' '].into_iter().chain(text.chars()).zip(text.chars());
-    pairs.map(|(before, c)| if is_separator(before) { case(c, upper) } else { c.to_string() }).collect()
+    pairs.map(|(before, c)| if is_separator(before) { case(c, upper) } else { c }).collect()
 }
 
 /// A word starts at a capital, and at a number that small letters follow: `Bld4Floor3rd` is `bld4_floor_3rd`.
@@ -32,12 +37,13 @@ fn lower_words(text: &str, connector: char) -> String {
     let mut is_after_number = false;
     for (index, c) in all.iter().copied().enumerate() {
         let before = index.checked_sub(1).map_or(' ', |index| all[index]);
-        let next = all[index..].iter().skip(1).find(|next| !(c.is_numeric() && next.is_numeric()));
-        let small_follows = next.is_some_and(|next| next.is_lowercase());
+        // This reads to the end of a number, so it is asked only at a number's first digit.
+        let next = || all[index..].iter().skip(1).find(|next| !(c.is_numeric() && next.is_numeric()));
+        let small_follows = || next().is_some_and(|next| next.is_lowercase());
         let starts_word = if c.is_uppercase() {
-            before.is_alphanumeric() && (!before.is_uppercase() || small_follows)
+            before.is_alphanumeric() && (!before.is_uppercase() || small_follows())
         } else {
-            c.is_numeric() && before.is_alphabetic() && small_follows && !is_after_number
+            c.is_numeric() && before.is_alphabetic() && !is_after_number && small_follows()
         };
         is_after_number = c.is_numeric() || (is_after_number && c.is_lowercase());
         result.extend(starts_word.then_some(connector));
