@@ -1,4 +1,7 @@
-//! No template, no rule and no report makes NFD mode panic, or gives a label that is invalid or protected.
+//! No template, no rule and no report makes NFD mode panic or overflow its stack, or gives a label that is invalid or
+//! protected.
+//!
+//! An input is a template, a zero byte, and a text that serves as a rule, a regular expression and a node's features.
 
 #![no_main]
 
@@ -11,12 +14,53 @@ use nodevouch_api::report::Report;
 use nodevouch_api::settings::Settings;
 use nodevouch_api::syntax::{is_label_key, is_label_value};
 use nodevouch_engine::nfd::{Catalog, FeatureRuleObject, RuleSet, Worker};
+use nodevouch_engine::rules::{compile_go_pattern, compile_pattern};
 use serde_json::{Value, json};
+
+/// Half of what tokio gives a thread. The fuzzer's own thread has eight times as much.
+const STACK_BYTES: usize = 1024 * 1024;
+/// A little over the limit on a template.
+const MAX_BYTES: usize = 70 * 1024;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let (template, rest) = text.split_once('\0').unwrap_or((text, text));
-    let terms = json!([{"feature": "pci.device", "matchExpressions": {}}, {"feature": "local.label", "matchName": {"op": "Exists"}}]);
-    let version = json!([{"feature": "local.label", "matchExpressions": {"v": {"op": "Gt", "value": [rest], "type": "version"}}}]);
+    let (template, rest) = (expand(template), expand(rest));
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+        send_to_agent(&rest);
+        evaluate(&template, &rest);
+    });
+    thread.unwrap().join().unwrap();
+});
+
+/// Lets a short input nest deeply. In `«Xtext»`, the text is repeated as often as the square of the code of `X`.
+fn expand(text: &str) -> String {
+    let mut parts = text.split('«');
+    let mut expanded = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let (repeated, after) = part.split_once('»').unwrap_or(("", part));
+        let mut chars = repeated.chars();
+        let times = chars.next().map_or(0, |c| (c as usize).pow(2));
+        let room = MAX_BYTES.saturating_sub(expanded.len()) / chars.as_str().len().max(1);
+        expanded += &chars.as_str().repeat(times.min(room));
+        expanded += after;
+    }
+    expanded
+}
+
+/// An agent can compile each expression that the controller takes, and gets it on one line.
+fn send_to_agent(pattern: &str) {
+    if let Ok(regex) = compile_go_pattern(pattern, &mut 0) {
+        assert!(compile_pattern(regex.as_str(), &mut 0).is_ok() && !regex.as_str().contains('\n'));
+    }
+}
+
+fn evaluate(template: &str, rest: &str) {
+    let terms = json!([
+        {"feature": "pci.device", "matchExpressions": {}},
+        {"feature": "local.label", "matchName": {"op": "Exists"}},
+    ]);
+    let is_later = json!({"op": "Gt", "value": [rest], "type": "version"});
+    let version = json!([{"feature": "local.label", "matchExpressions": {"v": is_later}}]);
     let rules = json!([
         {"name": "a", "labelsTemplate": template, "matchFeatures": terms},
         {"name": "b", "labels": {"b": rest}, "matchFeatures": version},
@@ -35,4 +79,4 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     }
     let owned = evaluation.values.iter().map(|(key, (_, owner))| (key, &**owner)).collect();
     assert!(NodeKeys::new(&owned).expand().keys().eq(owned.into_keys()));
-});
+}
