@@ -2,10 +2,16 @@
 
 #![allow(clippy::unwrap_used)]
 
+use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use clap::Parser;
+use nodevouch_agent::flags::Flags;
+use nodevouch_api::devices::DeviceKind;
+use nodevouch_api::nfd::{self, Selection};
+use nodevouch_api::report::{Fact, Report};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -165,4 +171,145 @@ fn a_leftover_does_not_override_a_local_file() {
         let report = facts_of(&[(path, "rack=new"), (&format!("{path}{end}"), "rack=old")]);
         assert_eq!(report["facts"]["local.rack"], "new", "{end}");
     }
+}
+
+/// What the agent sends to a controller that wants this.
+fn collect(root: &Path, wanted: Value) -> Report {
+    let flags = Flags::parse_from(["agent", "--print", "--host-root", root.to_str().unwrap()]);
+    let mut collector = flags.collector().unwrap();
+    collector.wanted = serde_json::from_value(wanted).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+    let report = Report::parse(runtime.block_on(collector.collect()).to_json().as_bytes()).unwrap();
+    assert!(report.answers(&collector.wanted), "the startup taint would wait for ever: {report:?}");
+    report
+}
+
+fn write(root: &Path, name: &str, text: &str) {
+    let release = nix::sys::utsname::uname().unwrap().release().to_string_lossy().into_owned();
+    let path = root.join(name.replace("RELEASE", &release));
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::fs::write(path, text).unwrap();
+}
+
+/// Root can read a file of any mode, but nobody can read a link to itself.
+fn make_unreadable(path: &Path) {
+    let _ = std::fs::remove_dir_all(path).or_else(|_| std::fs::remove_file(path));
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+    std::os::unix::fs::symlink(path.file_name().unwrap(), path).unwrap();
+}
+
+/// One attribute of a feature, as a rule sees it.
+fn attribute<'a>(report: &'a Report, feature: &str, name: &str) -> Fact<&'a str> {
+    match report.feature(feature, &Selection::of_names([name])) {
+        Fact::Known(feature) => match feature.attribute(name) {
+            Some(value) => Fact::Known(value),
+            None if feature.is_partial() => Fact::Unknown,
+            None => Fact::Absent,
+        },
+        other => other.map(|_| ""),
+    }
+}
+
+#[test]
+fn a_local_file_that_cannot_be_read_makes_nothing_absent_and_holds_back_no_other_file() {
+    let breaks: [fn(&Path); 3] = [
+        make_unreadable,
+        |path| std::fs::write(path, "gpus=2\n".repeat(10_000)).unwrap(),
+        |path| std::os::unix::fs::symlink("/not/mounted", path).unwrap(),
+    ];
+    let read = |root: &Path, name: &str| {
+        let report = collect(root, json!({"nfd": {"local.label": ["~"], "local.feature": ["gpus", "rack"]}}));
+        let as_fact = report.fact(&format!("local.{name}"));
+        assert_eq!(["local.label", "local.feature"].map(|feature| attribute(&report, feature, name)), [as_fact; 2]);
+        as_fact.map(str::to_owned)
+    };
+    for (file, break_file) in ["gfd", "vendor"].into_iter().flat_map(|file| breaks.map(|way| (file, way))) {
+        let root = tempfile::tempdir().unwrap();
+        assert_eq!(read(root.path(), "gpus"), Fact::Unknown, "the folder is not mounted");
+        write(root.path(), "etc/nodevouch/features.d/site", "rack=r12");
+        assert_eq!(read(root.path(), "gpus"), Fact::Absent);
+        break_file(&root.path().join("etc/nodevouch/features.d").join(file));
+        assert_eq!(read(root.path(), "gpus"), Fact::Unknown);
+        assert_eq!(read(root.path(), "rack"), Fact::Known("r12".to_owned()));
+    }
+}
+
+/// Every file and folder of a tree, by its path in there.
+fn paths(root: &Path, folder: &Path) -> Vec<PathBuf> {
+    let mut all = Vec::new();
+    for entry in root.join(folder).read_dir().unwrap().map(Result::unwrap) {
+        all.push(folder.join(entry.file_name()));
+        if entry.file_type().unwrap().is_dir() {
+            all.extend(paths(root, &folder.join(entry.file_name())));
+        }
+    }
+    all
+}
+
+#[test]
+fn whichever_path_cannot_be_read_nothing_that_the_host_has_becomes_absent() {
+    let devices: BTreeMap<_, _> = DeviceKind::ALL.map(|kind| (kind.name(), kind.attributes())).into();
+    let wanted = json!({"devices": devices, "nfd": BTreeMap::from_iter(nfd::names().map(|name| (name, ["~"])))});
+    let root = unpack("server");
+    for (name, text) in [
+        ("lib/modules/RELEASE/modules.builtin", "kernel/drivers/vfio/vfio-mdev.ko"),
+        ("sys/class/net/bonding_masters", ""),
+        ("sys/devices/system/cpu/intel_pstate/status", "active"),
+        ("sys/devices/system/cpu/cpufreq/policy0/affected_cpus", "0"),
+        ("sys/devices/system/cpu/cpufreq/policy0/scaling_governor", "performance"),
+    ] {
+        write(root.path(), name, text);
+    }
+    let (whole, aside, mut wrong) = (collect(root.path(), wanted.clone()), root.path().join("aside"), Vec::new());
+    assert!(whole.devices.contains_key("network") && whole.nfd.get("network.virtual").is_some());
+    for path in paths(root.path(), Path::new("")) {
+        std::fs::rename(root.path().join(&path), &aside).unwrap();
+        make_unreadable(&root.path().join(&path));
+        let report = collect(root.path(), wanted.clone());
+        let facts = whole.facts.keys().filter(|name| report.fact(name) == Fact::Absent);
+        let devices = report.devices.iter().filter(|(kind, list)| whole.devices.get(*kind) != Some(list));
+        let features = report.nfd.iter().filter(|(name, feature)| {
+            !feature.is_partial() && whole.nfd.get(name).is_none_or(|before| **before != **feature)
+        });
+        let names = facts.chain(devices.map(|(kind, _)| kind.as_str())).chain(features.map(|(name, _)| name));
+        wrong.extend(names.map(|name| format!("{name} without {}", path.display())));
+        std::fs::remove_file(root.path().join(&path)).unwrap();
+        std::fs::rename(&aside, root.path().join(&path)).unwrap();
+    }
+    assert_eq!(wrong, [""; 0]);
+}
+
+#[test]
+fn only_the_widest_selectors_are_left_out_of_a_report_that_would_be_too_large() {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::create_dir(root.path().join("proc")).unwrap();
+    let options: String = (0..4000).map(|n| format!("CONFIG_DRIVER_{n}=m\n")).collect();
+    write(root.path(), "boot/config-RELEASE", &(options + "CONFIG_KVM=y"));
+    // Either of these and `~^DRIVER_1` would fit by itself.
+    let labels: String = (0..200).map(|n| format!("label-{n}={}\n", "x".repeat(80))).collect();
+    write(root.path(), "etc/nodevouch/features.d/many", &labels);
+    let selection = |selector: &str| serde_json::from_value::<Selection>(json!([selector])).unwrap();
+    let mut config = Selection::default();
+    for selector in ["KVM", "XFS_FS", "~", "~^DRIVER", "~^DRIVER_1"] {
+        config.add(&selection(selector));
+    }
+    let report = collect(root.path(), json!({"nfd": {"kernel.config": config, "local.feature": ["label-7", "~"]}}));
+    let left_out = |feature, selector| report.is_too_large(feature, &selection(selector));
+    assert_eq!(["~", "~^DRIVER", "~^DRIVER_1"].map(|wide| left_out("kernel.config", wide)), [true, true, false]);
+    assert_eq!(["~", "label-7"].map(|selector| left_out("local.feature", selector)), [true, false]);
+    assert_eq!(report.feature("kernel.config", &Selection::all()), Fact::Unknown);
+    let read = ["KVM", "XFS_FS", "NEW"].map(|name| attribute(&report, "kernel.config", name));
+    assert_eq!(read, [Fact::Known("y"), Fact::Absent, Fact::NotAsked]);
+    assert_eq!(attribute(&report, "local.feature", "label-7"), Fact::Known(&*"x".repeat(80)));
+}
+
+#[test]
+fn only_the_most_varied_attribute_is_left_out_of_too_long_a_list_of_devices() {
+    let root = tempfile::tempdir().unwrap();
+    for n in 0..600 {
+        write(root.path(), &format!("sys/block/sd{n}/queue/rotational"), "0");
+    }
+    let report = collect(root.path(), json!({"devices": {"storage": ["name", "rotational"]}}));
+    let count = |name| report.devices("storage", [name].into_iter()).map(|list| list.items[0].count);
+    assert_eq!(["name", "rotational"].map(count), [Fact::Unknown, Fact::Known(600)]);
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use nodevouch_api::devices::{DeviceKind, source_name};
+use nodevouch_api::devices::{DeviceKind, DeviceList, source_name};
 use nodevouch_api::nfd::{Feature, source_name as feature_source};
 use nodevouch_api::report::{HOSTNAME, LISTED_SOURCES, Report, is_under};
 use nodevouch_api::wanted::Wanted;
@@ -14,6 +14,7 @@ use tracing::info;
 
 use super::flags::SourceFlags;
 use super::host::Host;
+use super::reading::Reading;
 use super::sources::SOURCES;
 use super::{devices, nfd, pci};
 use crate::blocking::Lane;
@@ -66,13 +67,13 @@ impl Collector {
                 report.facts =
                     report.facts.iter().chain(facts.iter().map(|(name, value)| (&**name, &**value))).collect();
             };
-            self.read(&mut report, source.covers, move || (source.read)(&host), add).await;
+            self.read(&mut report, source.covers, move || source.read(&host), add).await;
         }
         self.add_devices(&mut report, &host).await;
         self.add_features(&mut report, &host).await;
         if !report.unknown.contains("pci") {
             let add = |report: &mut Report, counts| report.pci_counts = Some(counts);
-            self.read(&mut report, &["pciCounts"], move || pci::counts(&host), add).await;
+            self.read(&mut report, &["pciCounts"], move || pci::counts(&host).map(Reading::whole), add).await;
         }
         report
     }
@@ -84,20 +85,40 @@ impl Collector {
             let is_disabled = self.flags.disable_sources.iter().any(turns_it_off);
             if let Some(attributes) = self.wanted.devices.get(kind.name()).filter(|_| !is_disabled).cloned() {
                 let add = |report: &mut Report, list| report.devices.extend([(kind.to_string(), list)]);
-                self.read(report, &[&name], move || devices::list(&host, kind, &attributes), add).await;
+                let fits = |list: &DeviceList| {
+                    let mut fuller = report.clone();
+                    add(&mut fuller, list.clone());
+                    fuller.check().is_ok()
+                };
+                let list = self.run(&name, move || devices::list(&host, kind, &attributes)).await;
+                let reading = list.map(|list| devices::fit(list, fits));
+                self.add(report, &[&name], reading, add);
             }
         }
     }
 
     async fn add_features(&mut self, report: &mut Report, host: &Arc<Host>) {
+        let mut features = Vec::new();
         for source in nfd::SOURCES {
             let is_disabled = self.flags.disable_sources.iter().any(|prefix| source.is_under(prefix));
             if let Some(selection) = self.wanted.nfd.get(source.feature).filter(|_| !is_disabled).cloned() {
-                let host = Arc::clone(host);
-                let read = move || (source.read)(&host, &nfd::Filter::new(selection)?);
-                let add = |report: &mut Report, feature: Feature| report.nfd.insert(source.feature, feature.into());
-                self.read(report, &[&feature_source(source.feature)], read, add).await;
+                let (name, host) = (feature_source(source.feature), Arc::clone(host));
+                match self.run(&name, move || nfd::Measured::read(source, &host, selection)).await {
+                    Ok(measured) => features.push(measured),
+                    Err(error) => self.note(&[&name], Some(format!("unknown: {error}"))),
+                }
             }
+        }
+        nfd::fit(&mut features, report);
+        for measured in features {
+            let name = measured.name;
+            let reading = measured.feature().map(|found| Reading { found, gap: measured.gap() });
+            let add = |report: &mut Report, feature: Feature| {
+                // A feature says for itself what it lacks.
+                report.unknown.remove(&feature_source(name));
+                report.nfd.insert(name, feature.into());
+            };
+            self.add(report, &[&feature_source(name)], reading, add);
         }
     }
 
@@ -119,33 +140,59 @@ impl Collector {
         report
     }
 
-    /// Adds all that a source gives, or leaves it unknown. A source that was cut short would read as absent in part,
-    /// and remove labels.
     async fn read<T: Send + 'static>(
         &mut self,
         report: &mut Report,
         covers: &[&str],
-        read: impl FnOnce() -> io::Result<T> + Send + 'static,
+        read: impl FnOnce() -> io::Result<Reading<T>> + Send + 'static,
         add: impl FnOnce(&mut Report, T),
     ) {
-        let lane = self.lanes.entry(covers[0].to_owned()).or_insert_with(|| Lane::new(SOURCE_TIMEOUT));
-        let fuller = lane.run(read).await.unwrap_or_else(|stuck| Err(io::Error::other(stuck))).and_then(|found| {
+        let reading = self.run(covers[0], read).await;
+        self.add(report, covers, reading, add);
+    }
+
+    async fn run<T: Send + 'static>(
+        &mut self,
+        source: &str,
+        read: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let lane = self.lanes.entry(source.to_owned()).or_insert_with(|| Lane::new(SOURCE_TIMEOUT));
+        lane.run(read).await.unwrap_or_else(|stuck| Err(io::Error::other(stuck)))
+    }
+
+    /// Adds all that a source gave, or none of it. The source stays listed as unknown unless it was read whole, since
+    /// what it lacks would otherwise read as absent, and remove labels.
+    fn add<T>(
+        &mut self,
+        report: &mut Report,
+        covers: &[&str],
+        reading: io::Result<Reading<T>>,
+        add: impl FnOnce(&mut Report, T),
+    ) {
+        let added = reading.and_then(|Reading { found, gap }| {
             let mut fuller = report.clone();
             add(&mut fuller, found);
-            fuller.unknown.retain(|prefix| !covers.contains(&prefix.as_str()));
-            fuller.check().map(|()| fuller).map_err(io::Error::other)
+            if gap.is_none() {
+                fuller.unknown.retain(|prefix| !covers.contains(&prefix.as_str()));
+            }
+            fuller.check().map_err(io::Error::other)?;
+            *report = fuller;
+            Ok(gap)
         });
-        match fuller {
-            Ok(fuller) => {
-                *report = fuller;
-                self.failures.remove(covers[0]);
-            }
-            Err(error) => {
-                let cause = error.to_string();
-                if self.failures.insert(covers[0].to_owned(), cause.clone()).as_ref() != Some(&cause) {
-                    info!(code = "SourceUnknown", "{} is reported as unknown: {cause}", covers.join(", "));
-                }
-            }
+        let failure = match added {
+            Ok(gap) => gap.map(|cause| format!("unknown in part: {cause}")),
+            Err(cause) => Some(format!("unknown: {cause}")),
+        };
+        self.note(covers, failure);
+    }
+
+    fn note(&mut self, covers: &[&str], failure: Option<String>) {
+        let Some(failure) = failure else {
+            self.failures.remove(covers[0]);
+            return;
+        };
+        if self.failures.insert(covers[0].to_owned(), failure.clone()).as_ref() != Some(&failure) {
+            info!(code = "SourceUnknown", "{} is reported as {failure}", covers.join(", "));
         }
     }
 }

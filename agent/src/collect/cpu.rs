@@ -26,9 +26,16 @@ pub struct FirstProcessor(String);
 
 impl FirstProcessor {
     pub fn read(host: &Host) -> io::Result<Self> {
+        /// An entry takes about 3 kB.
+        const MAX_BYTES: usize = 8 * 1024;
         let mut start = Vec::new();
-        host.with("/proc/cpuinfo", |path| std::fs::File::open(path)?.take(8 * 1024).read_to_end(&mut start))?;
-        Ok(Self(String::from_utf8_lossy(&start).split("\n\n").next().unwrap_or_default().to_owned()))
+        host.with("/proc/cpuinfo", |path| std::fs::File::open(path)?.take(MAX_BYTES as u64).read_to_end(&mut start))?;
+        let text = String::from_utf8_lossy(&start);
+        match text.split_once("\n\n") {
+            Some((first, _)) => Ok(Self(first.to_owned())),
+            None if start.len() < MAX_BYTES => Ok(Self(text.into_owned())),
+            None => Err(io::Error::other(format!("/proc/cpuinfo: an entry is over the limit of {MAX_BYTES} bytes"))),
+        }
     }
 
     /// The first of these fields that it has: x86 and Arm name them differently.

@@ -7,6 +7,7 @@ use nodevouch_api::Pairs;
 use nodevouch_api::devices::{Device, DeviceKind, DeviceList};
 
 use super::host::Host;
+use super::reading::Reading;
 use super::{storage, usb};
 
 /// The source of facts whose name in `--disable-sources` turns this kind of device off too.
@@ -23,7 +24,7 @@ pub fn list(host: &Host, kind: DeviceKind, wanted: &BTreeSet<String>) -> io::Res
     let devices = match kind {
         DeviceKind::Pci => each("/sys/bus/pci/devices", host.devices("/sys/bus/pci/devices")?)?,
         DeviceKind::Usb => usb::all(host)?.iter().map(usb::UsbDevice::attributes).collect(),
-        DeviceKind::Network => each("/sys/class/net", physical_interfaces(host)?)?,
+        DeviceKind::Network => each("/sys/class/net", interfaces(host, true)?)?,
         DeviceKind::Storage => each("/sys/block", storage::disk_names(host)?)?,
         DeviceKind::Nvdimm => each("/sys/bus/nd/devices", host.devices("/sys/bus/nd/devices")?)?,
     };
@@ -31,10 +32,27 @@ pub fn list(host: &Host, kind: DeviceKind, wanted: &BTreeSet<String>) -> io::Res
 }
 
 /// Bridges and pods' interfaces have no device behind them. They come and go, and each change would be a write.
-fn physical_interfaces(host: &Host) -> io::Result<Vec<String>> {
-    let mut names = host.entries("/sys/class/net")?;
-    names.retain(|name| host.exists(&format!("/sys/class/net/{name}/device")).unwrap_or(false));
+pub fn interfaces(host: &Host, are_physical: bool) -> io::Result<Vec<String>> {
+    let mut names = Vec::new();
+    for name in host.entries("/sys/class/net")? {
+        if name != "bonding_masters" && host.exists(&format!("/sys/class/net/{name}/device"))? == are_physical {
+            names.push(name);
+        }
+    }
     Ok(names)
+}
+
+/// Leaves out attributes, the most varied first, until the list fits. Only the rules that read those then suffer.
+pub fn fit(mut list: DeviceList, fits: impl Fn(&DeviceList) -> bool) -> Reading<DeviceList> {
+    let mut left_out = Vec::new();
+    while !fits(&list) {
+        let variety = |name: &&String| list.narrowed(&[(*name).clone()].into()).items.len();
+        let Some(widest) = list.attributes.iter().max_by_key(variety).cloned() else { break };
+        list = list.narrowed(&(&list.attributes - &[widest.clone()].into()));
+        left_out.push(widest);
+    }
+    let too_large = || io::Error::other(format!("the report has no room for {}", left_out.join(", ")));
+    Reading { found: list, gap: (!left_out.is_empty()).then(too_large) }
 }
 
 pub fn read(host: &Host, kind: DeviceKind, folder: &str, name: &str, attributes: &[&'static str]) -> io::Result<Pairs> {
@@ -51,7 +69,7 @@ pub fn read(host: &Host, kind: DeviceKind, folder: &str, name: &str, attributes:
         };
         let text = match host.optional(&format!("{folder}/{name}/{file}")) {
             // The kernel answers so for the speed of a link that is down.
-            Err(error) if error.kind() == io::ErrorKind::InvalidInput => None,
+            Err(error) if *attribute == "speed" && error.kind() == io::ErrorKind::InvalidInput => None,
             text => text?,
         };
         values.extend(

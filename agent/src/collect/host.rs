@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nodevouch_process::files::read_text;
@@ -11,6 +12,8 @@ use nodevouch_process::files::read_text;
 const MAX_ENTRIES: usize = 16_384;
 /// Any file that is read whole is a few kB.
 const MAX_FILE_BYTES: usize = 64 * 1024;
+/// What is held of one source before it is cut to fit a report. A whole kernel config takes half of this.
+pub const MAX_SOURCE_BYTES: usize = 512 * 1024;
 /// The kernel's own limit for one path.
 const MAX_SYMLINKS: u32 = 40;
 
@@ -50,7 +53,8 @@ impl Host {
     /// Where a path of the host is for us. Symlinks, and `..`, stay inside the root.
     fn resolve(&self, path: &str) -> io::Result<PathBuf> {
         // A container's own /proc shows the host's CPUs, memory and modules, so the chart mounts none.
-        let own_proc = path.starts_with("/proc/") && !self.root.join("proc").exists();
+        let own_proc =
+            path.starts_with("/proc/") && unless_absent(self.root.join("proc").symlink_metadata())?.is_none();
         let root = if own_proc { Path::new("/") } else { &self.root };
         let parts = |path: &Path| path.iter().rev().map(OsString::from).collect::<Vec<_>>();
         let (mut resolved, mut pending, mut links) = (root.to_owned(), parts(Path::new(path)), 0);
@@ -93,14 +97,16 @@ impl Host {
 
     /// A small file's text, or None if there is no such file. Any other failure is still an error.
     pub fn optional(&self, path: &str) -> io::Result<Option<String>> {
-        match self.text(path) {
-            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
-            result => result.map(Some),
-        }
+        unless_absent(self.text(path))
+    }
+
+    /// The number in a file, or None if there is no such file.
+    pub fn optional_number(&self, path: &str) -> io::Result<Option<u64>> {
+        unless_absent(self.parse(path, |text| text.parse().ok()))
     }
 
     pub fn exists(&self, path: &str) -> io::Result<bool> {
-        self.with(path, Path::try_exists)
+        Ok(unless_absent(self.with(path, Path::metadata))?.is_some())
     }
 
     /// Fails unless there is such a folder. Only then does a missing file in it tell anything about the host.
@@ -117,6 +123,9 @@ impl Host {
             names.sort();
             if names.len() > MAX_ENTRIES {
                 Err(io::Error::other(format!("it has over {MAX_ENTRIES} entries")))
+            } else if names.is_empty() && path.metadata()?.nlink() == 0 {
+                // A mount goes on showing a folder that the host has deleted or replaced, as an empty one.
+                Err(io::Error::other("the host has deleted the folder that is mounted there"))
             } else {
                 Ok(names)
             }
@@ -134,6 +143,14 @@ impl Host {
     /// Visits each line of a file that can be long, in constant memory.
     pub fn lines(&self, path: &str, visit: impl FnMut(&str)) -> io::Result<()> {
         self.with(path, |path| each_line(std::fs::File::open(path)?, visit))
+    }
+}
+
+/// None if the error is that there is no such file. No other error says anything about the host.
+pub fn unless_absent<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        result => result.map(Some),
     }
 }
 
@@ -156,6 +173,7 @@ pub fn each_line(reader: impl io::Read, mut visit: impl FnMut(&str)) -> io::Resu
 
 #[cfg(test)]
 mod tests {
+    use std::os::fd::AsRawFd;
     use std::os::unix::fs::symlink;
 
     use super::*;
@@ -172,6 +190,17 @@ mod tests {
         let host = Host::new(root.path(), Selection::default());
         assert_eq!(host.text("/etc/relative").unwrap(), "inside");
         assert_eq!(host.text("/loop").unwrap_err().to_string(), "/loop: too many levels of symbolic links");
+    }
+
+    #[test]
+    fn a_folder_that_was_deleted_under_its_mount_is_not_taken_for_empty() {
+        let folder = tempfile::tempdir().unwrap();
+        // An open file keeps a folder as a mount does.
+        let open = std::fs::File::open(folder.path()).unwrap();
+        let host = Host::new(Path::new(&format!("/proc/self/fd/{}", open.as_raw_fd())), Selection::default());
+        assert_eq!(host.entries("/").unwrap(), [""; 0]);
+        folder.close().unwrap();
+        assert!(host.entries("/").is_err());
     }
 
     #[test]

@@ -6,7 +6,8 @@ use std::io;
 use nodevouch_api::allow_lists::allows;
 
 use super::facts::{Facts, fact, leading_numbers};
-use super::host::{Host, each_line};
+use super::host::{Host, each_line, unless_absent};
+use super::reading::Reading;
 
 pub fn version(_: &Host) -> io::Result<Facts> {
     Ok(from_release(&release()?))
@@ -32,21 +33,25 @@ pub fn modules(host: &Host) -> io::Result<Facts> {
 }
 
 /// `modules.builtin` names them all, but needs a mount. sysfs shows those that have a parameter or a version.
-pub fn built_in_modules(host: &Host) -> io::Result<Facts> {
+pub fn built_in_modules(host: &Host) -> io::Result<Reading<Facts>> {
     let (mut names, is_allowed) = (BTreeSet::new(), |name: &String| allows(&host.selection.built_in_modules, name));
     let listed = host.lines(&format!("/lib/modules/{}/modules.builtin", release()?), |line| {
         let name = line.rsplit('/').next().unwrap_or_default().trim_end_matches(".ko").replace('-', "_");
         names.extend(Some(name).filter(is_allowed));
     });
-    if listed.is_err() {
+    let mut gap = None;
+    if let Err(error) = listed {
         for name in host.devices("/sys/module")?.into_iter().filter(is_allowed) {
             // Only a module that was loaded has this file.
             if !host.exists(&format!("/sys/module/{name}/initstate"))? {
                 names.insert(name);
             }
         }
+        // With the mount, the list has been lost, as when an upgrade removes the running kernel's files.
+        let is_mounted = unless_absent(host.entries("/lib/modules"))?.is_some_and(|kernels| !kernels.is_empty());
+        gap = is_mounted.then_some(error);
     }
-    Ok(names.into_iter().map(|name| fact(format!("kernel.builtin.{name}"), true)).collect())
+    Ok(Reading { found: names.into_iter().map(|name| fact(format!("kernel.builtin.{name}"), true)).collect(), gap })
 }
 
 /// Visits the name and the value of each option that is set in a kernel's config.

@@ -2,12 +2,14 @@
 
 use std::io;
 
-use nodevouch_api::report::{MAX_FACTS, ReportError, check_name};
+use nodevouch_api::report::check_name;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
 use super::facts::{Facts, fact, unquote};
 use super::host::Host;
+use super::local_files;
+use super::reading::Reading;
 
 /// A writer makes a hidden file and renames it. Editors and package managers leave copies, which sort after the file.
 fn is_leftover(name: &str) -> bool {
@@ -19,20 +21,8 @@ fn is_leftover(name: &str) -> bool {
     name.starts_with(['.', '#']) || name.ends_with('~') || name.rsplit_once('.').is_some_and(|(_, end)| is_copy(end))
 }
 
-pub fn facts(host: &Host) -> io::Result<Facts> {
-    let (folder, mut facts) = (&host.selection.local_facts_dir, Facts::new());
-    for name in host.entries(folder)?.iter().filter(|name| !is_leftover(name)) {
-        let path = format!("{folder}/{name}");
-        if host.with(&path, |path| Ok(!path.metadata()?.is_dir()))? {
-            let read = parse(&host.text(&path)?, OffsetDateTime::now_utc());
-            facts.extend(read.map_err(|problem| io::Error::other(format!("{path}: {problem}")))?);
-        }
-        facts = std::collections::BTreeMap::from_iter(facts).into_iter().collect();
-        if facts.len() > MAX_FACTS {
-            return Err(io::Error::other(ReportError::TooManyFacts(facts.len(), "facts")));
-        }
-    }
-    Ok(facts)
+pub fn facts(host: &Host) -> io::Result<Reading<Facts>> {
+    local_files::read(host, is_leftover, |text| parse(text, OffsetDateTime::now_utc()))
 }
 
 /// A line that cannot be read fails the file: passing over it would make its fact absent, and remove labels.

@@ -10,6 +10,14 @@ pub const KERNEL_MODULES: &str = "amdgpu,br_netfilter,ceph,dm_crypt,drbd,i915,ib
 pub const KERNEL_CONFIGS: &str =
     "BPF_JIT,BPF_LSM,BPF_SYSCALL,DEBUG_INFO_BTF,NO_HZ,NO_HZ_FULL,NO_HZ_IDLE,PREEMPT,PREEMPT_RT";
 
+/// Whether an agent of format 1 looks for this fact. Such an agent does not say, and cannot be asked for more. Its
+/// lists are those above, so keep a copy for it before you add to one. It reads no modules that are built in.
+pub(crate) fn is_read_by_format_1(fact: &str) -> bool {
+    [("cpu.flag.", CPU_FLAGS), ("kernel.module.", KERNEL_MODULES), ("kernel.config.", KERNEL_CONFIGS)]
+        .iter()
+        .any(|(prefix, list)| fact.strip_prefix(prefix).is_some_and(|name| allows(list.split(','), name)))
+}
+
 /// People write `CONFIG_PREEMPT` as readily as `PREEMPT`, and `vfio-pci` as `vfio_pci`.
 pub fn allows(list: impl IntoIterator<Item = impl AsRef<str>>, name: &str) -> bool {
     list.into_iter().any(|pattern| {

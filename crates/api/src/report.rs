@@ -2,12 +2,14 @@
 
 mod looked;
 mod merge;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::allow_lists::allows;
+use crate::allow_lists::{allows, is_read_by_format_1};
 use crate::devices::{DeviceList, MAX_DEVICES, source_name};
 use crate::nfd::{self, Feature, Features, Selection};
 use crate::text::excerpt;
@@ -48,7 +50,7 @@ pub struct Report {
     pub unknown: BTreeSet<String>,
     /// The CPU flags, kernel modules and config options that the agent looked for, as names of facts that may end in *.
     /// kernel.both.NAME stands for kernel.module.NAME and kernel.builtin.NAME.
-    /// Without this field, every such fact that is not reported is absent.
+    /// Without this field, it looked for those on the first release's default lists, and the others are unknown.
     #[serde(skip_serializing_if = "Option::is_none", with = "looked")]
     #[cfg_attr(feature = "kubernetes", schemars(with = "Option<BTreeSet<String>>"))]
     #[cfg_attr(feature = "kubernetes", schemars(length(max = MAX_FACTS), inner(length(max = MAX_NAME_BYTES))))]
@@ -178,8 +180,10 @@ impl Report {
         match if name == HOSTNAME { self.hostname.as_deref() } else { self.facts.get(name) } {
             Some(value) => Fact::Known(value),
             None if covers(&self.unknown, name) => Fact::Unknown,
-            None if Self::is_listed(name) && !self.looked_at(name) => Fact::NotAsked,
-            None => Fact::Absent,
+            None if !Self::is_listed(name) || self.looked_at(name) => Fact::Absent,
+            // An agent of format 1 will never look.
+            None if self.looked.is_none() => Fact::Unknown,
+            None => Fact::NotAsked,
         }
     }
 
@@ -189,7 +193,10 @@ impl Report {
     }
 
     fn looked_at(&self, name: &str) -> bool {
-        self.looked.as_ref().is_none_or(|looked| looked.contains(name) || allows(looked, name))
+        match &self.looked {
+            Some(looked) => looked.contains(name) || allows(looked, name),
+            None => is_read_by_format_1(name),
+        }
     }
 
     /// The devices of a kind, if the agent has looked at these attributes. An older agent never does.
@@ -201,14 +208,21 @@ impl Report {
         }
     }
 
-    /// One of NFD's features, if the agent has looked at this part of it.
+    /// One of NFD's features, if the agent has looked at this part of it. A feature that is known may still be
+    /// [partial](Feature::is_partial).
     pub fn feature(&self, name: &str, selection: &Selection) -> Fact<&Feature> {
         match self.nfd.get(name) {
             Some(feature) if feature.missing => Fact::Absent,
-            Some(feature) if selection.is_within(feature.looked.as_deref()) => Fact::Known(feature),
+            Some(feature) if feature.has(selection) => Fact::Known(feature),
+            Some(feature) if feature.has(&selection.without(&feature.too_large())) => Fact::Unknown,
             _ if self.looked.is_none() || covers(&self.unknown, &nfd::source_name(name)) => Fact::Unknown,
             _ => Fact::NotAsked,
         }
+    }
+
+    /// Whether the agent left out some of this part of a feature, because it does not fit in a report.
+    pub fn is_too_large(&self, feature: &str, selection: &Selection) -> bool {
+        self.nfd.get(feature).is_some_and(|feature| selection.without(&feature.too_large()) != *selection)
     }
 
     /// Whether the agent has looked at all that is wanted, as far as it can.

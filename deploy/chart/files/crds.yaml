@@ -105,7 +105,7 @@ spec:
                 description: |-
                   The CPU flags, kernel modules and config options that the agent looked for, as names of facts that may end in *.
                   kernel.both.NAME stands for kernel.module.NAME and kernel.builtin.NAME.
-                  Without this field, every such fact that is not reported is absent.
+                  Without this field, it looked for those on the first release's default lists, and the others are unknown.
                 items:
                   maxLength: 253
                   type: string
@@ -138,10 +138,20 @@ spec:
                         maximum: 65535.0
                         type: integer
                       type: array
+                    partial:
+                      description: >-
+                        The agent could read only a part of it. What it has is known, and a name that
+                        it lacks is unknown.
+                      type: boolean
                     rows:
                       description: >-
                         A line for each different device, with its values in the order of the columns.
                         An absent value is empty.
+                      type: string
+                    tooLarge:
+                      description: >-
+                        The names that the agent left out, because what they select does not fit in the
+                        report. One on each line.
                       type: string
                   type: object
                 description: In NFD mode, the features that its labels and rules read.

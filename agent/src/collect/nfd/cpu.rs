@@ -138,8 +138,12 @@ pub fn performance_states(host: &Host, _: &Filter) -> io::Result<Feature> {
         facts.extend(read("intel_pstate/no_turbo")?.map(|is_off| fact("turbo", is_off.starts_with('0'))));
         let mut governors = BTreeSet::new();
         for policy in host.devices(&format!("{SYSTEM}/cpufreq"))?.iter().filter(|_| status == "active") {
-            // The kernel refuses to show the policy of CPUs that are offline.
-            if read(&format!("cpufreq/{policy}/affected_cpus")).is_ok_and(|cpus| cpus.is_some_and(|c| !c.is_empty())) {
+            let cpus = match read(&format!("cpufreq/{policy}/affected_cpus")) {
+                // The kernel refuses to show the policy of CPUs that are offline.
+                Err(error) if error.kind() == io::ErrorKind::ResourceBusy => None,
+                cpus => cpus?,
+            };
+            if cpus.is_some_and(|cpus| !cpus.is_empty()) {
                 governors.extend(read(&format!("cpufreq/{policy}/scaling_governor"))?);
             }
         }
@@ -150,6 +154,7 @@ pub fn performance_states(host: &Host, _: &Filter) -> io::Result<Feature> {
 
 pub fn resource_director(host: &Host, _: &Filter) -> io::Result<Feature> {
     on_x86(|cpu| {
+        host.check_folder(SYSTEM)?;
         let monitors = cpu.has((7, 0), EBX, 12) && cpu.has((0xf, 0), EDX, 1);
         let allocates = |bit| cpu.has((7, 0), EBX, 15) && cpu.has((0x10, 0), EBX, bit);
         let mut facts = [
@@ -161,7 +166,7 @@ pub fn resource_director(host: &Host, _: &Filter) -> io::Result<Feature> {
             when(allocates(3), "RDTMBA"),
         ]
         .concat();
-        let classes = host.optional("/sys/fs/resctrl/info/L3/num_closids")?.and_then(|text| text.parse::<u32>().ok());
+        let classes = host.optional_number("/sys/fs/resctrl/info/L3/num_closids")?;
         // The kernel keeps one class for itself.
         let free = classes.and_then(|classes| classes.checked_sub(1)).filter(|_| allocates(1));
         facts.extend(free.map(|free| fact("RDTL3CA_NUM_CLOSID", free)));
@@ -203,8 +208,8 @@ pub fn speed_select(host: &Host, _: &Filter) -> io::Result<Feature> {
     on_x86(|cpu| {
         let (nominal_mhz, mut is_on) = (u64::from(cpu.leaf(0x16, 0)[EAX]), false);
         for name in host.entries(EACH_CPU)?.iter().filter(|_| nominal_mhz > 0) {
-            let khz = host.optional(&format!("{EACH_CPU}/{name}/cpufreq/base_frequency"))?;
-            is_on |= khz.and_then(|khz| khz.parse::<u64>().ok()).is_some_and(|khz| khz / 1000 > nominal_mhz);
+            let khz = host.optional_number(&format!("{EACH_CPU}/{name}/cpufreq/base_frequency"))?;
+            is_on |= khz.is_some_and(|khz| khz / 1000 > nominal_mhz);
         }
         Ok(when(is_on, "bf.enabled"))
     })

@@ -7,7 +7,7 @@ use nodevouch_api::devices::DeviceKind;
 use nodevouch_api::nfd::Feature;
 
 use super::filter::Filter;
-use crate::collect::devices::read;
+use crate::collect::devices::{interfaces, read};
 use crate::collect::host::Host;
 
 const PCI: &str = "/sys/bus/pci/devices";
@@ -64,19 +64,12 @@ pub fn usb(host: &Host, filter: &Filter) -> io::Result<Feature> {
     Ok(feature(DeviceKind::Usb, filter, &devices))
 }
 
-fn interfaces(host: &Host, filter: &Filter, are_physical: bool) -> io::Result<Feature> {
-    let mut names = host.entries(NETWORK)?;
-    let has_device = |name: &String| host.exists(&format!("{NETWORK}/{name}/device")).unwrap_or(false);
-    names.retain(|name| name != "bonding_masters" && has_device(name) == are_physical);
-    list(host, filter, (DeviceKind::Network, NETWORK), &names)
-}
-
 pub fn physical_interfaces(host: &Host, filter: &Filter) -> io::Result<Feature> {
-    interfaces(host, filter, true)
+    list(host, filter, (DeviceKind::Network, NETWORK), &interfaces(host, true)?)
 }
 
 pub fn virtual_interfaces(host: &Host, filter: &Filter) -> io::Result<Feature> {
-    interfaces(host, filter, false)
+    list(host, filter, (DeviceKind::Network, NETWORK), &interfaces(host, false)?)
 }
 
 /// Loop devices and volumes count too.

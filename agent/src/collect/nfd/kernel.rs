@@ -2,11 +2,11 @@
 
 use std::io;
 
-use nodevouch_api::nfd::{Feature, MAX_BYTES};
+use nodevouch_api::nfd::Feature;
 
 use super::filter::Filter;
 use crate::collect::facts::{Facts, fact};
-use crate::collect::host::Host;
+use crate::collect::host::{Host, MAX_SOURCE_BYTES};
 use crate::collect::kernel::{each_option, release};
 
 /// Where a kernel's config can be, in the order in which NFD looks. `@` stands for the kernel's release.
@@ -47,13 +47,14 @@ pub fn config(host: &Host, filter: &Filter) -> io::Result<Feature> {
     for path in CONFIG_FILES.map(|path| path.replace('@', &release)) {
         let (mut options, mut bytes) = (Facts::new(), 0);
         let read = each_option(host, &path, |name, value| {
-            // A whole config takes many times the limit. A little over it is enough for the report to be refused.
-            if bytes <= MAX_BYTES && filter.passes(name) {
+            if bytes <= MAX_SOURCE_BYTES && filter.passes(name) {
                 bytes += name.len() + value.len();
                 options.push(fact(name, value));
             }
         });
-        if read.is_ok() {
+        if bytes > MAX_SOURCE_BYTES {
+            return Err(io::Error::other(format!("{path}: it is over the limit of {MAX_SOURCE_BYTES} bytes")));
+        } else if read.is_ok() {
             return Ok(filter.mark(Feature::of_attributes(options)));
         }
     }
@@ -74,8 +75,9 @@ pub fn loaded_modules(host: &Host, filter: &Filter) -> io::Result<Feature> {
 
 /// A module that is built in has its file's name, so `vfio-pci` where a loaded one has `vfio_pci`.
 pub fn enabled_modules(host: &Host, filter: &Filter) -> io::Result<Feature> {
-    // A kernel that cannot load modules has no /proc/modules.
-    let mut names = if host.exists("/proc/modules")? { loaded(host, filter)? } else { Vec::new() };
+    // A kernel that cannot load modules has no /proc/modules. Only a whole /proc shows that.
+    let loads_none = !host.exists("/proc/modules")? && host.exists("/proc/cpuinfo")?;
+    let mut names = if loads_none { Vec::new() } else { loaded(host, filter)? };
     host.lines(&format!("/lib/modules/{}/modules.builtin", release()?), |line| {
         let name = line.rsplit('/').next().and_then(|file| file.strip_suffix(".ko"));
         names.extend(name.filter(|name| filter.passes(name)).map(str::to_owned));

@@ -4,38 +4,27 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use nodevouch_api::nfd::{Feature, MAX_BYTES};
+use nodevouch_api::nfd::Feature;
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
 use super::filter::Filter;
 use crate::collect::host::Host;
+use crate::collect::local_files;
+use crate::collect::reading::Reading;
 
-/// NFD passes over a larger file.
-const MAX_FILE_BYTES: u64 = 64 * 1024;
-
-pub fn labels(host: &Host, filter: &Filter) -> io::Result<Feature> {
+pub fn labels(host: &Host, filter: &Filter) -> io::Result<Reading<Feature>> {
     read_all(host, filter, "no-label")
 }
 
-pub fn features(host: &Host, filter: &Filter) -> io::Result<Feature> {
+pub fn features(host: &Host, filter: &Filter) -> io::Result<Reading<Feature>> {
     read_all(host, filter, "no-feature")
 }
 
-fn read_all(host: &Host, filter: &Filter, skip_directive: &str) -> io::Result<Feature> {
-    let (folder, mut all) = (&host.selection.local_facts_dir, BTreeMap::new());
-    let names = if host.exists(folder)? { host.entries(folder)? } else { Vec::new() };
-    for path in names.iter().filter(|name| !name.starts_with('.')).map(|name| format!("{folder}/{name}")) {
-        let is_read = |file: std::fs::Metadata| file.is_file() && file.len() <= MAX_FILE_BYTES;
-        if host.exists(&path)? && host.with(&path, |path| path.metadata().map(is_read))? {
-            let pairs = parse(&host.text(&path)?, skip_directive, OffsetDateTime::now_utc());
-            all.extend(pairs.into_iter().filter(|(key, _)| filter.passes(key)));
-        }
-        if all.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>() > MAX_BYTES {
-            return Err(io::Error::other(format!("the files in {folder} are over the limit of {MAX_BYTES} bytes")));
-        }
-    }
-    Ok(filter.attributes(all))
+fn read_all(host: &Host, filter: &Filter, skip_directive: &str) -> io::Result<Reading<Feature>> {
+    let parse = |text: &str| Ok(parse(text, skip_directive, OffsetDateTime::now_utc()));
+    let Reading { found, gap } = local_files::read(host, |name| name.starts_with('.'), parse)?;
+    Ok(Reading { found: filter.attributes(found), gap })
 }
 
 /// `skip_directive` takes out the line that follows it. An expiry time holds for all lines until the next one.

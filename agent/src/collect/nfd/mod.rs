@@ -4,6 +4,7 @@ mod cpu;
 mod cpuid;
 mod devices;
 mod filter;
+mod fit;
 mod kernel;
 pub mod local;
 mod memory;
@@ -11,5 +12,5 @@ mod sources;
 mod system;
 mod x86_flags;
 
-pub use filter::Filter;
+pub use fit::{Measured, fit};
 pub use sources::SOURCES;

@@ -8,18 +8,24 @@ use nodevouch_api::report::is_under;
 use super::filter::Filter;
 use super::{cpu, devices, kernel, local, memory, system};
 use crate::collect::host::Host;
+use crate::collect::reading::Reading;
 
-type Read = fn(&Host, &Filter) -> io::Result<Feature>;
+type ReadAs<T> = fn(&Host, &Filter) -> io::Result<T>;
+
+enum Read {
+    Whole(ReadAs<Feature>),
+    InPart(ReadAs<Reading<Feature>>),
+}
 
 pub struct Source {
     pub feature: &'static str,
     /// Our own sources that read the same. A name in `--disable-sources` that turns one off turns this off too.
     like: &'static [&'static str],
-    pub read: Read,
+    read: Read,
 }
 
-const fn source(feature: &'static str, like: &'static [&'static str], read: Read) -> Source {
-    Source { feature, like, read }
+const fn source(feature: &'static str, like: &'static [&'static str], read: ReadAs<Feature>) -> Source {
+    Source { feature, like, read: Read::Whole(read) }
 }
 
 /// Those that can be long come last, so that one that overflows the report has displaced nothing.
@@ -46,8 +52,8 @@ pub const SOURCES: &[Source] = &[
     source("pci.device", &["pci", "device.pci"], devices::pci),
     source("network.device", &["network.sriov", "device.network"], devices::physical_interfaces),
     source("storage.block", &["storage", "device.storage"], devices::disks),
-    source("local.label", &["local"], local::labels),
-    source("local.feature", &["local"], local::features),
+    Source { feature: "local.label", like: &["local"], read: Read::InPart(local::labels) },
+    Source { feature: "local.feature", like: &["local"], read: Read::InPart(local::features) },
     source("kernel.loadedmodule", &["kernel.module"], kernel::loaded_modules),
     source("kernel.enabledmodule", &["kernel.module", "kernel.builtin"], kernel::enabled_modules),
     source("network.virtual", &["network", "device.network"], devices::virtual_interfaces),
@@ -55,6 +61,13 @@ pub const SOURCES: &[Source] = &[
 ];
 
 impl Source {
+    pub fn read(&self, host: &Host, filter: &Filter) -> io::Result<Reading<Feature>> {
+        match self.read {
+            Read::Whole(read) => read(host, filter).map(Reading::whole),
+            Read::InPart(read) => read(host, filter),
+        }
+    }
+
     /// Whether this name in `--disable-sources` turns it off.
     pub fn is_under(&self, prefix: &str) -> bool {
         is_under(&nodevouch_api::nfd::source_name(self.feature), prefix)

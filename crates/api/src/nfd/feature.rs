@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::Selection;
 use crate::{Shared, SharedValues};
 
 /// Of all of a node's features together, as JSON.
@@ -77,6 +78,12 @@ pub struct Feature {
     /// The names that the agent looked for, one on each line. Without this field, it looked for all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub looked: Option<String>,
+    /// The names that the agent left out, because what they select does not fit in the report. One on each line.
+    #[serde(rename = "tooLarge", skip_serializing_if = "Option::is_none")]
+    too_large: Option<String>,
+    /// The agent could read only a part of it. What it has is known, and a name that it lacks is unknown.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    partial: bool,
     /// Separated by spaces.
     #[serde(skip_serializing_if = "String::is_empty")]
     flags: String,
@@ -131,6 +138,58 @@ impl Feature {
         Self { columns, rows: rows.join("\n"), order, ..Self::default() }
     }
 
+    /// Marks it as known only in part. A controller that does not know the mark reads that the agent has looked for
+    /// nothing, and so removes no label either.
+    #[must_use]
+    pub fn into_partial(self) -> Self {
+        Self { partial: true, looked: Some(String::new()), ..self }
+    }
+
+    /// Whether a name that it lacks is unknown, not absent. What it has is known either way.
+    pub fn is_partial(&self) -> bool {
+        self.partial
+    }
+
+    /// Adds the attributes of an earlier report that it lacks.
+    pub(crate) fn with_attributes_of(&self, earlier: &Self) -> Self {
+        let Self { attributes, .. } = Self::of_attributes(earlier.attributes().chain(self.attributes()));
+        Self { attributes, ..self.clone() }
+    }
+
+    /// The same with only the flags, attributes and columns whose names pass.
+    #[must_use]
+    pub fn filter(&self, passes: impl Fn(&str) -> bool) -> Self {
+        let columns: Vec<_> = self.columns.split_ascii_whitespace().filter(|name| passes(name)).collect();
+        let value = |row: &[(&str, &str)], column: &str| {
+            row.iter().find(|(name, _)| *name == column).map_or_else(String::new, |(_, value)| (*value).to_owned())
+        };
+        let rows: Vec<Vec<_>> =
+            self.rows().iter().map(|row| columns.iter().map(|column| value(row, column)).collect()).collect();
+        let devices = Self::of_devices(&columns, self.order().filter_map(|row| rows.get(row).cloned()));
+        let Self { attributes, .. } = Self::of_attributes(self.attributes().filter(|(name, _)| passes(name)));
+        Self { missing: self.missing, attributes, ..devices }.with_flags(self.flags().filter(|name| passes(name)))
+    }
+
+    /// Notes the selectors that were left out for their size.
+    #[must_use]
+    pub fn with_too_large(self, selection: &Selection) -> Self {
+        Self { too_large: Some(selection.join()), ..self }
+    }
+
+    pub(crate) fn too_large(&self) -> Selection {
+        self.too_large.as_deref().map(Selection::split).unwrap_or_default()
+    }
+
+    /// Whether the agent has looked for all of this, and has left none of it out.
+    pub(crate) fn has(&self, selection: &Selection) -> bool {
+        self.partial || selection.is_within(self.looked.as_deref())
+    }
+
+    /// What its flags, attributes and devices take in a report, roughly.
+    pub fn bytes(&self) -> usize {
+        self.flags.len() + self.attributes.len() + self.columns.len() + self.rows.len()
+    }
+
     pub fn flags(&self) -> impl Iterator<Item = &str> {
         self.flags.split_ascii_whitespace()
     }
@@ -155,9 +214,14 @@ impl Feature {
         self.order.iter().copied().map(usize::from)
     }
 
-    fn is_within_limits(&self) -> bool {
+    /// Gives the limit on devices that is passed.
+    pub fn check(&self) -> Result<(), String> {
         let mut lines = self.rows.split('\n').chain([self.columns.as_str()]);
-        self.order.len() <= MAX_DEVICES && lines.all(|line| line.len() <= MAX_ROW_BYTES)
+        if self.order.len() <= MAX_DEVICES && lines.all(|line| line.len() <= MAX_ROW_BYTES) {
+            Ok(())
+        } else {
+            Err(format!("over {MAX_DEVICES} devices, or one of over {MAX_ROW_BYTES} bytes"))
+        }
     }
 }
 
@@ -204,8 +268,8 @@ impl Features {
 
     /// Gives the limit that is passed.
     pub fn check(&self) -> Result<(), String> {
-        if let Some((name, _)) = self.0.iter().find(|(_, feature)| !feature.is_within_limits()) {
-            return Err(format!("{name} has over {MAX_DEVICES} devices, or one of over {MAX_ROW_BYTES} bytes"));
+        for (name, feature) in self.iter() {
+            feature.check().map_err(|limit| format!("{name} has {limit}"))?;
         }
         let bytes = serde_json::to_vec(self).map_or(0, |json| json.len());
         if bytes > MAX_BYTES { Err(format!("they take {bytes} bytes, over the limit of {MAX_BYTES}")) } else { Ok(()) }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 const PATTERN: char = '~';
 
 /// Names of flags or attributes, and regular expressions for them after a `~`. A `~` alone selects everything.
+// The other selectors stay beside a `~`, so that an agent can answer them when everything would not fit.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
 pub struct Selection(BTreeSet<String>);
@@ -20,16 +21,15 @@ impl Selection {
     /// A name that cannot be written as a selector is selected along with everything else.
     pub fn of_names(names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let select = |name: &str| if name.starts_with(PATTERN) { PATTERN.to_string() } else { name.to_owned() };
-        Self::new(names.into_iter().map(|name| select(name.as_ref())).collect())
+        Self::new(names.into_iter().map(|name| select(name.as_ref())))
     }
 
     pub fn of_patterns(patterns: &[String]) -> Self {
-        Self::new(patterns.iter().map(|pattern| format!("{PATTERN}{pattern}")).collect())
+        Self::new(patterns.iter().map(|pattern| format!("{PATTERN}{pattern}")))
     }
 
-    fn new(selectors: BTreeSet<String>) -> Self {
-        let selection = Self(selectors);
-        if selection.is_all() || selection.0.iter().any(|text| text.contains('\n')) { Self::all() } else { selection }
+    fn new(selectors: impl Iterator<Item = String>) -> Self {
+        Self(selectors.map(|selector| if selector.contains('\n') { PATTERN.to_string() } else { selector }).collect())
     }
 
     pub fn is_all(&self) -> bool {
@@ -37,7 +37,17 @@ impl Selection {
     }
 
     pub fn add(&mut self, other: &Self) {
-        *self = Self::new(&self.0 | &other.0);
+        self.0.extend(other.0.iter().cloned());
+    }
+
+    /// Each selector by itself.
+    pub fn each(&self) -> impl Iterator<Item = Self> {
+        self.0.iter().map(|selector| Self([selector.clone()].into()))
+    }
+
+    #[must_use]
+    pub fn without(&self, other: &Self) -> Self {
+        Self(&self.0 - &other.0)
     }
 
     pub fn has_name(&self, name: &str) -> bool {
@@ -50,7 +60,17 @@ impl Selection {
 
     /// A selector on each line, or None for everything.
     pub fn to_lines(&self) -> Option<String> {
-        (!self.is_all()).then(|| self.0.iter().map(String::as_str).collect::<Vec<_>>().join("\n"))
+        (!self.is_all()).then(|| self.join())
+    }
+
+    /// A selector on each line.
+    pub(super) fn join(&self) -> String {
+        self.0.iter().map(String::as_str).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The reverse of [`Self::join`].
+    pub(super) fn split(lines: &str) -> Self {
+        Self(lines.split('\n').map(str::to_owned).collect())
     }
 
     /// Whether `lines`, as [`Self::to_lines`] gives them, select all that this does.

@@ -15,8 +15,7 @@ impl Report {
     #[must_use]
     pub fn following(&self, previous: &Self, wanted: &Wanted) -> Self {
         let is_carried = |name: &str| match self.fact(name) {
-            Fact::Unknown => true,
-            Fact::NotAsked => wanted.facts.contains(name),
+            Fact::Unknown | Fact::NotAsked => covers(&self.unknown, name) || wanted.facts.contains(name),
             Fact::Known(_) | Fact::Absent => false,
         };
         let within = |ours: &BTreeSet<String>, theirs| ours.iter().filter(|p| covers(theirs, p)).cloned().collect();
@@ -32,8 +31,8 @@ impl Report {
                 .or(previous.pci_counts.clone().filter(|_| self.unknown.contains("pci"))),
             ..self.clone()
         };
+        merged.carry_looked(self, previous, wanted);
         if self.looked.is_some() {
-            merged.carry_looked(self, previous, wanted);
             merged.carry_devices(self, previous, wanted);
             merged.carry_features(self, previous, wanted);
         }
@@ -49,10 +48,12 @@ impl Report {
                 (Fact::Known(_) | Fact::Absent, _) | (Fact::Unknown, Fact::Unknown)
                     if previous.looked_at(name) && !self.looked_at(name) =>
                 {
-                    self.looked.get_or_insert_default().insert(name.clone());
+                    if let Some(looked) = &mut self.looked {
+                        looked.insert(name.clone());
+                    }
                 }
                 // The agent has looked for it only while the source was unreadable.
-                (Fact::NotAsked, Fact::Absent) => {
+                (Fact::NotAsked | Fact::Unknown, Fact::Absent) => {
                     self.unknown.insert(name.clone());
                 }
                 _ => {}
@@ -61,8 +62,15 @@ impl Report {
     }
 
     fn carry_devices(&mut self, new: &Self, previous: &Self, wanted: &Wanted) {
-        for (kind, attributes) in wanted.devices.iter().filter(|(kind, _)| !new.devices.contains_key(*kind)) {
+        for (kind, attributes) in &wanted.devices {
             let source = source_name(kind);
+            if new.devices.contains_key(kind) {
+                // The agent has left out the attributes that do not fit in a report.
+                if covers(&new.unknown, &source) {
+                    self.unknown.insert(source);
+                }
+                continue;
+            }
             let old = previous.devices.get(kind).map(|list| list.narrowed(attributes));
             let is_enough = old.as_ref().is_some_and(|list| list.attributes == *attributes);
             if covers(&previous.unknown, &source) || (covers(&new.unknown, &source) && !is_enough) {
@@ -73,6 +81,11 @@ impl Report {
     }
 
     fn carry_features(&mut self, new: &Self, previous: &Self, wanted: &Wanted) {
+        for (name, feature) in new.nfd.iter().filter(|(_, feature)| feature.is_partial()) {
+            if let Some(old) = previous.nfd.get(name) {
+                self.nfd.insert(name, feature.with_attributes_of(old).into());
+            }
+        }
         for (name, selection) in wanted.nfd.iter().filter(|(name, _)| new.nfd.get(name).is_none()) {
             let source = nfd::source_name(name);
             let is_enough = !previous.feature(name, selection).is_unknown();

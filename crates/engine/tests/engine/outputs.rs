@@ -62,7 +62,8 @@ fn what_has_not_been_asked_for_is_told_from_what_is_absent() {
     let (rule, node) = (rules.rules.accepted().next().unwrap().1, node(&worker()));
     let why = |looked: Value| rule.why(&Subject::new(&node, true, Some(&report(json!({"looked": looked})))));
     assert!(why(json!(["kernel.module.kvm*"])).contains("it is not asked for yet"));
-    assert!([json!(["kernel.module.x*"]), json!(null)].into_iter().all(|looked| why(looked).ends_with("it is absent")));
+    assert!(why(json!(["kernel.module.x*"])).ends_with("it is absent"));
+    assert!(why(json!(null)).contains("it is unknown"), "an agent of format 1 never looks for xfs");
 }
 
 #[test]

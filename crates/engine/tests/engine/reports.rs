@@ -44,7 +44,7 @@ fn a_prefix_covers_whole_dotted_parts() {
     let report = parse(&json!({"facts": {"kernel.version": "6"}, "unknown": ["pci", "kernel.config"]})).unwrap();
     assert_eq!(report.fact("kernel.version"), Fact::Known("6"));
     assert_eq!([report.fact("pci.0302"), report.fact("kernel.config.X")], [Fact::Unknown; 2]);
-    assert_eq!([report.fact("pcie.x"), report.fact("kernel.module.x")], [Fact::Absent; 2]);
+    assert_eq!([report.fact("pcie.x"), report.fact("kernel.module.kvm")], [Fact::Absent; 2]);
 }
 
 #[test]
