@@ -89,7 +89,7 @@ fn import_prints_no_rule_that_would_change_a_label_and_names_all_that_it_leaves(
         ("cpu-cpuid.AESNI", "true"),
         ("cpu-pstate.turbo", "true"),
         ("kernel-version.major", "5"),
-        ("kernel-config.ODD", "true"),
+        ("kernel-config.NO_HZ", "true"),
         ("gpu", "true"),
     ]);
     let in_list = |values: &[&str]| json!({"op": "In", "value": values});
@@ -97,6 +97,7 @@ fn import_prints_no_rule_that_would_change_a_label_and_names_all_that_it_leaves(
     let feature_rules = json!({"kind": "NodeFeatureRule", "metadata": {"name": "ours"}, "spec": {"rules": [
         {"name": "GPU!", "labels": {"gpu": "true"}, "vars": {"a": "b"}, "matchFeatures": features("pci.device", json!({"class": in_list(&["0300", "0302"]), "vendor": in_list(&["10de"])}))},
         {"name": "os", "labels": {"example.com/os": "@system.osrelease.ID"}, "matchFeatures": features("kernel.version", json!({"major": {"op": "GeLe", "value": ["7", "8"]}}))},
+        {"name": "typo", "labels": {"everywhere": "true"}, "matchFeature": []},
         {"name": "rdt", "labels": {"rdt": "true"}, "matchFeatures": features("cpu.rdt", json!({"RDTMON": {"op": "Exists"}}))},
     ]}});
     let objects = [
@@ -112,10 +113,11 @@ fn import_prints_no_rule_that_would_change_a_label_and_names_all_that_it_leaves(
     let notes = plugin("rules import", stream(&objects)).stderr;
     for named in [
         "its vars",
+        "rule \"typo\": unknown field `matchFeature`",
         "cpu.rdt RDTMON",
         "cpu-pstate.turbo: no fact",
         "change or remove feature.node.kubernetes.io/kernel-version.major on a",
-        "change or remove feature.node.kubernetes.io/kernel-config.ODD on a",
+        "change or remove feature.node.kubernetes.io/kernel-config.NO_HZ on a",
     ] {
         assert!(notes.contains(named), "{named}: {notes}");
     }

@@ -2,43 +2,34 @@
 
 use std::collections::BTreeSet;
 
-use nodevouch_api::ledger::Key;
-use serde_json::{Value, json};
-
-use super::nfd_rules::{MAPS, keys, taint_key};
-use crate::input::text;
+use kube::ResourceExt;
+use nodevouch_api::ledger::{Key, Output};
+use nodevouch_api::rule::{NodeLabelRule, RuleSpec};
 
 /// Rules are applied one by one, and the first to adopt a key would take it off the nodes that only a later one
 /// matches. So a rule adopts only the keys that it is the last to name, and the others wait for that, refused.
-pub fn adopting_last(rules: Vec<Value>) -> Vec<Value> {
+pub fn adopting_last(rules: Vec<NodeLabelRule>) -> Vec<NodeLabelRule> {
     let (mut named_later, mut reversed) = (BTreeSet::new(), Vec::new());
     for rule in rules.into_iter().rev() {
-        let (last, waiting): (Vec<_>, _) =
-            keys(&rule["spec"]).into_iter().partition(|key| named_later.insert(key.clone()));
-        let mut waits = with_only(&rule, &waiting);
-        waits["spec"]["adopt"] = json!(false);
+        let (mut name, mut last) = (rule.name_any(), BTreeSet::new());
+        let waits = with_only(&rule.spec, |key| !(named_later.insert(key.clone()) && last.insert(key)));
         if !last.is_empty() {
+            reversed.push(NodeLabelRule::new(&name, with_only(&rule.spec, |key| last.contains(&key))));
             // No other name has a dot.
-            waits["metadata"]["name"] = json!(format!("{}.shared", text(&rule["metadata"]["name"])));
-            reversed.push(with_only(&rule, &last));
+            name += ".shared";
         }
-        reversed.extend((!waiting.is_empty()).then_some(waits));
+        if waits != with_only(&rule.spec, |_| false) {
+            reversed.push(NodeLabelRule::new(&name, RuleSpec { adopt: false, ..waits }));
+        }
     }
     reversed.into_iter().rev().collect()
 }
 
-fn with_only(rule: &Value, kept: &[Key]) -> Value {
-    let mut rule = rule.clone();
-    let Some(spec) = rule["spec"].as_object_mut() else { return rule };
-    for (output, field) in MAPS {
-        if let Some(Value::Object(map)) = spec.get_mut(field) {
-            map.retain(|name, _| kept.contains(&Key::new(output, name)));
-        }
-    }
-    if let Some(Value::Array(taints)) = spec.get_mut("taints") {
-        taints.retain(|taint| kept.contains(&taint_key(taint)));
-    }
-    // The CRD refuses a field that is there and empty.
-    spec.retain(|_, field| *field != json!({}) && *field != json!([]));
-    rule
+fn with_only(spec: &RuleSpec, mut is_kept: impl FnMut(Key) -> bool) -> RuleSpec {
+    let mut spec = spec.clone();
+    spec.labels.retain(|name, _| is_kept(Key::new(Output::Label, name)));
+    spec.annotations.retain(|name, _| is_kept(Key::new(Output::Annotation, name)));
+    spec.extended_resources.retain(|name, _| is_kept(Key::new(Output::Resource, name)));
+    spec.taints.retain(|taint| is_kept(Key::new(Output::Taint, format!("{}:{:?}", taint.key, taint.effect))));
+    spec
 }

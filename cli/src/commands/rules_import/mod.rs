@@ -10,17 +10,20 @@ mod nfd_terms;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
+use kube::ResourceExt;
 use nodevouch_api::ledger::{DeletionPolicy, Key, Output, OwnedKeys};
-use nodevouch_api::rule::{RuleObject, RuleSpec};
-use nodevouch_client::{FEATURE_RULES, Object};
+use nodevouch_api::nfd::{PREFIX, crd};
+use nodevouch_api::report::is_under;
+use nodevouch_api::rule::{NodeLabelRule, RuleObject, RuleSpec};
+use nodevouch_client::FEATURE_RULES;
 use nodevouch_engine::outputs;
 use nodevouch_engine::ownership::Holds;
 use nodevouch_engine::plan::review;
 use nodevouch_engine::rules::{MAX_RULES, Outcome, RefusalCode, Subject, compile};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use self::adoption::adopting_last;
-use self::nfd_labels::PREFIX;
 use crate::error::{Error, Result};
 use crate::flags::Flags;
 use crate::input::{Files, Source, items, text};
@@ -91,31 +94,39 @@ pub fn run(flags: &Flags) -> Result<bool> {
         ));
     }
     note_needs(&printed, &subjects);
-    manifests(flags, &printed);
+    manifests(flags, &Vec::from_iter(printed.iter().map(manifest)));
     Ok(!printed.is_empty())
 }
 
+/// It spells out `adopt: false`, which shows the rules that wait.
+fn manifest(rule: &NodeLabelRule) -> Value {
+    let mut object = json!(rule);
+    object["spec"]["adopt"] = rule.spec.adopt.into();
+    object
+}
+
 /// Says what the rules need of the installation, and which of them could not be checked.
-fn note_needs(rules: &[Value], subjects: &[Subject<'_>]) {
-    let keys: BTreeSet<_> = rules.iter().flat_map(|rule| nfd_rules::keys(&rule["spec"])).collect();
-    for (output, value) in
-        [(Output::Taint, "taints"), (Output::Annotation, "annotations"), (Output::Resource, "resources")]
-    {
-        let names = keys.iter().filter(|key| key.output == output).filter_map(|key| key.name.split(':').next());
-        let names = Vec::from_iter(names.collect::<BTreeSet<_>>());
-        if !names.is_empty() {
-            note(format!("the chart's writable.{value} must allow {}", names.join(", ")));
+fn note_needs(rules: &[NodeLabelRule], subjects: &[Subject<'_>]) {
+    let specs = || rules.iter().map(|rule| &rule.spec);
+    let written: [(_, BTreeSet<_>); 3] = [
+        ("taints", specs().flat_map(|spec| &spec.taints).map(|taint| &*taint.key).collect()),
+        ("annotations", specs().flat_map(|spec| spec.annotations.keys()).map(String::as_str).collect()),
+        ("resources", specs().flat_map(|spec| spec.extended_resources.keys()).map(String::as_str).collect()),
+    ];
+    for (value, names) in written.into_iter().filter(|(_, names)| !names.is_empty()) {
+        note(format!("the chart's writable.{value} must allow {}", Vec::from_iter(names).join(", ")));
+    }
+    let (mut facts, mut unchecked) = (BTreeSet::new(), Vec::new());
+    for rule in rules {
+        let Ok(compiled) = compile(&json!(rule.spec), &permissive_settings()) else { continue };
+        facts.extend(compiled.wanted().facts);
+        if subjects.iter().any(|subject| subject.report.is_some() && compiled.outcome(subject) == Outcome::Unknown) {
+            unchecked.push(rule.name_any());
         }
     }
-    if rules.iter().any(|rule| rule["spec"].to_string().contains("\"kernel.builtin.")) {
+    if facts.iter().any(|fact| is_under(fact, "kernel.builtin")) {
         note("set the chart's agent.mountModules, so that agents see every module that is built into the kernel");
     }
-    let is_unchecked = |rule: &&Value| {
-        let mut reported = subjects.iter().filter(|subject| subject.report.is_some());
-        compile(&rule["spec"], &permissive_settings())
-            .is_ok_and(|rule| reported.any(|subject| rule.outcome(subject) == Outcome::Unknown))
-    };
-    let unchecked: Vec<_> = rules.iter().filter(is_unchecked).map(|rule| text(&rule["metadata"]["name"])).collect();
     if !unchecked.is_empty() {
         note(format!(
             "not checked on every node, because an agent cannot read what they need or has not been asked for it: {}",
@@ -132,18 +143,21 @@ fn from_feature_rules(source: &Source) -> Vec<Candidate> {
         }
     };
     let mut candidates = Vec::new();
-    for (object, rule) in objects.iter().flat_map(|object| {
-        items(&object["spec"]["rules"]).iter().map(move |rule| (text(&object["metadata"]["name"]), rule))
+    for (object, entry) in objects.iter().flat_map(|object| {
+        items(&object["spec"]["rules"]).iter().map(move |entry| (text(&object["metadata"]["name"]), entry))
     }) {
-        let keys = nfd_rules::keys(rule);
-        let origin = format!("NodeFeatureRule {object}, rule \"{}\"", text(&rule["name"]));
-        nfd_rules::UNSUPPORTED
-            .iter()
-            .filter(|part| !rule[**part].is_null())
-            .for_each(|part| note(format!("not covered: {origin}: its {part}")));
+        // Each is read by itself, so that one which does not parse costs no other.
+        let origin = format!("NodeFeatureRule {object}, rule \"{}\"", text(&entry["name"]));
+        let rule = crd::RuleSpec::deserialize(entry).unwrap_or_else(|error| {
+            note(format!("not covered: {origin}: {error}"));
+            crd::RuleSpec::default()
+        });
+        for part in nfd_rules::unsupported(&rule) {
+            note(format!("not covered: {origin}: its {part}"));
+        }
+        let keys = nfd_rules::keys(&rule);
         if !keys.is_empty() {
-            let (name, specs) =
-                (format!("{object}-{}", text(&rule["name"])), nfd_rules::convert(rule).map(|spec| vec![spec]));
+            let (name, specs) = (format!("{object}-{}", rule.name), nfd_rules::convert(&rule).map(|spec| vec![spec]));
             let listed: Vec<_> = keys.iter().map(Key::to_string).collect();
             candidates.push(Candidate { origin: format!("{origin} ({})", listed.join(", ")), name, specs, keys });
         }
@@ -151,7 +165,7 @@ fn from_feature_rules(source: &Source) -> Vec<Candidate> {
     candidates
 }
 
-type Built = std::result::Result<Vec<Value>, String>;
+type Built = std::result::Result<Vec<NodeLabelRule>, String>;
 
 fn objects(candidate: &Candidate, taken: &mut BTreeSet<String>) -> Built {
     // A name has at most 253 characters, with room here for a number.
@@ -171,9 +185,7 @@ fn objects(candidate: &Candidate, taken: &mut BTreeSet<String>) -> Built {
         compile(&json!(spec), &permissive_settings()).map_err(|refusal| refusal.to_string())?;
         let mut names = [base.clone()].into_iter().chain((2..).map(|number| format!("{base}-{number}")));
         let name = names.find(|name| taken.insert(name.clone()));
-        Ok(
-            json!({"apiVersion": RuleObject::KIND.api_version, "kind": RuleObject::KIND.kind, "metadata": {"name": name}, "spec": spec}),
-        )
+        Ok(NodeLabelRule::new(&name.unwrap_or_default(), spec))
     };
     candidate.specs.as_ref()?.iter().map(object).collect()
 }
@@ -182,7 +194,7 @@ fn objects(candidate: &Candidate, taken: &mut BTreeSet<String>) -> Built {
 fn check_against_nodes(candidates: &[Candidate], built: &mut [Built], subjects: &[Subject<'_>]) {
     loop {
         let objects: Vec<RuleObject> =
-            built.iter().flatten().flatten().filter_map(|object| serde_json::from_value(object.clone()).ok()).collect();
+            built.iter().flatten().flatten().filter_map(|object| serde_json::from_value(json!(object)).ok()).collect();
         let settings = permissive_settings();
         let set =
             review(&catalog(objects, &settings, ""), &OwnedKeys::new(), &[], &[], &settings, SystemTime::now()).set;

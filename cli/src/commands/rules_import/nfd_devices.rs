@@ -1,11 +1,12 @@
 //! A NodeFeatureRule's tests of devices.
 
-use nodevouch_api::devices::DeviceKind;
-use nodevouch_api::rule::{AttributeTest, MAX_VALUES, Operator, TermSpec};
-use serde_json::{Map, Value};
+use std::collections::BTreeMap;
 
-use super::nfd_operators::{compare, values};
-use crate::input::text;
+use nodevouch_api::devices::DeviceKind;
+use nodevouch_api::nfd::crd::ExpressionSpec;
+use nodevouch_api::rule::{AttributeTest, MAX_VALUES, Operator, TermSpec};
+
+use super::nfd_operators::compare;
 
 /// `storage.block` is missing because NFD counts loop and RAM devices, and we do not.
 pub fn kind(feature: &str) -> Option<DeviceKind> {
@@ -18,11 +19,10 @@ pub fn kind(feature: &str) -> Option<DeviceKind> {
     }
 }
 
-pub fn term(kind: DeviceKind, expressions: &Map<String, Value>) -> Result<TermSpec, String> {
+pub fn term(kind: DeviceKind, expressions: &BTreeMap<String, ExpressionSpec>) -> Result<TermSpec, String> {
     let mut tests = Vec::new();
-    for (attribute, test) in expressions {
-        let op = text(&test["op"]);
-        let terms = compare("", op, &values(test)).filter(|_| kind.attributes().contains(&attribute.as_str()));
+    for (attribute, ExpressionSpec { op, value, .. }) in expressions {
+        let terms = compare("", op, value).filter(|_| kind.attributes().contains(&attribute.as_str()));
         let terms = terms.ok_or(format!("no term can answer {op} on the attribute {attribute} of {kind} devices"))?;
         let test = |term: TermSpec| {
             Some(AttributeTest { attribute: attribute.clone(), operator: term.operator?, values: term.values })

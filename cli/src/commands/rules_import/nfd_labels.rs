@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nodevouch_api::nfd::PREFIX;
 use nodevouch_api::rule::{Operator, RuleSpec, TermSpec};
-
-pub const PREFIX: &str = "feature.node.kubernetes.io/";
 
 /// Labels whose value is a fact's.
 const VALUES: [(&str, &str); 10] = [

@@ -1,16 +1,11 @@
 //! NFD's operators, in terms of ours.
 
 use nodevouch_api::rule::{Operator, TermSpec};
-use serde_json::Value;
 
 use super::nfd_labels::term;
-use crate::input::{items, text};
 
-pub fn values(test: &Value) -> Vec<&str> {
-    items(&test["value"]).iter().map(text).collect()
-}
-
-pub fn compare(fact: &str, op: &str, values: &[&str]) -> Option<Vec<TermSpec>> {
+pub fn compare(fact: &str, op: &str, values: &[impl AsRef<str>]) -> Option<Vec<TermSpec>> {
+    let values = &Vec::from_iter(values.iter().map(AsRef::as_ref))[..];
     let one = |operator, values: &[&str]| term(fact, operator, values);
     Some(match (op, values) {
         // To NFD, an attribute that is absent is not "not in" anything.

@@ -1,12 +1,11 @@
 //! What a NodeFeatureRule matches, as far as our terms can say the same.
 
+use nodevouch_api::nfd::crd;
 use nodevouch_api::rule::{MAX_TERMS, Operator, TermSpec};
-use serde_json::Value;
 
 use super::nfd_devices;
 use super::nfd_labels::{VENDORS, architecture_of, cpu_flag, term};
-use super::nfd_operators::{compare, values};
-use crate::input::{items, text};
+use super::nfd_operators::compare;
 
 /// Alternatives, each of terms that must all hold.
 pub type Choices = Vec<Vec<TermSpec>>;
@@ -19,13 +18,13 @@ pub fn both(left: &Choices, right: &Choices) -> Result<Choices, String> {
 }
 
 /// A `matchFeatures` list.
-pub fn features(list: &Value) -> Result<Choices, String> {
-    items(list).iter().try_fold(vec![Vec::new()], |choices, entry| both(&choices, &feature(entry)?))
+pub fn features(list: &[crd::TermSpec]) -> Result<Choices, String> {
+    list.iter().try_fold(vec![Vec::new()], |choices, entry| both(&choices, &feature(entry)?))
 }
 
-fn feature(entry: &Value) -> Result<Choices, String> {
-    let (feature, expressions) = (text(&entry["feature"]).to_lowercase(), &entry["matchExpressions"]);
-    let Some(fields) = expressions.as_object().filter(|fields| !fields.is_empty() && entry["matchName"].is_null())
+fn feature(entry: &crd::TermSpec) -> Result<Choices, String> {
+    let feature = entry.feature.to_lowercase();
+    let Some(fields) = entry.match_expressions.as_ref().filter(|all| !all.is_empty() && entry.match_name.is_none())
     else {
         return Err(format!("it matches {feature} by name, or by no expression"));
     };
@@ -34,10 +33,10 @@ fn feature(entry: &Value) -> Result<Choices, String> {
     }
     fields.iter().try_fold(vec![Vec::new()], |choices, (element, test)| {
         let next = match feature.as_str() {
-            "kernel.enabledmodule" => enabled_module(element, text(&test["op"])),
+            "kernel.enabledmodule" => enabled_module(element, &test.op),
             _ => expression(&feature, element, test).map(|terms| vec![terms]),
         };
-        both(&choices, &next.ok_or(format!("no fact can answer {} on {feature} {element}", text(&test["op"])))?)
+        both(&choices, &next.ok_or(format!("no fact can answer {} on {feature} {element}", test.op))?)
     })
 }
 
@@ -74,8 +73,8 @@ pub fn attribute(feature: &str, element: &str) -> Option<String> {
     Some(fact.to_owned())
 }
 
-fn expression(feature: &str, element: &str, test: &Value) -> Option<Vec<TermSpec>> {
-    let (op, values) = (text(&test["op"]), values(test));
+fn expression(feature: &str, element: &str, test: &crd::ExpressionSpec) -> Option<Vec<TermSpec>> {
+    let (op, values) = (test.op.as_str(), &test.value);
     let present = |fact: &str, [yes, no]: [&str; 2]| {
         (op == yes || op == no)
             .then(|| vec![term(fact, if op == yes { Operator::Exists } else { Operator::DoesNotExist }, &[])])
@@ -105,11 +104,11 @@ fn expression(feature: &str, element: &str, test: &Value) -> Option<Vec<TermSpec
             compare("cpu.vendor", op, &vendors.collect::<Option<Vec<_>>>()?)
         }
         ("system.name", "nodename") => Some(
-            compare("", op, &values)?
+            compare("", op, values)?
                 .into_iter()
                 .map(|term| TermSpec { fact: None, field: Some(nodevouch_api::rule::Field::Name), ..term })
                 .collect(),
         ),
-        _ => compare(&attribute(feature, element)?, op, &values),
+        _ => compare(&attribute(feature, element)?, op, values),
     }
 }
