@@ -9,12 +9,14 @@ use serde_json::{Value, json};
 
 use crate::error::Result;
 use crate::flags::Flags;
-use crate::input::{Source, text};
+use crate::input::{Source, items, text};
 use crate::manifests::{Printing, list, mapping, rewrite_workloads, title};
 use crate::nodes::{HOSTNAME_LABEL, by_hostname};
 use crate::output::{note, some_of};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
+/// The label that tells a Deployment's revisions apart.
+const REVISION: &str = "pod-template-hash";
 /// The minor versions from which these fields are on by default.
 const TAINTS_POLICY_SINCE: u32 = 26;
 const LABEL_KEYS_SINCE: u32 = 27;
@@ -111,7 +113,8 @@ impl Spreader {
                 old["topologyKey"] == **key && (!self.required || old["whenUnsatisfiable"] == "DoNotSchedule")
             };
             if let Some(old) = constraints.iter().find(|old| does_the_job(old)) {
-                let counts_old_pods = !old.to_string().contains("pod-template-hash");
+                let counts_old_pods = !(selects_revision(&old["labelSelector"])
+                    || items(&old["matchLabelKeys"]).iter().any(|key| key == REVISION));
                 if self.required && is_deployment && self.minor >= LABEL_KEYS_SINCE && counts_old_pods {
                     note(format!(
                         "{title} already has a hard constraint on {key}. It lacks matchLabelKeys: \
@@ -127,13 +130,18 @@ impl Spreader {
             if self.minor >= TAINTS_POLICY_SINCE {
                 constraint["nodeTaintsPolicy"] = json!("Honor");
             }
-            if self.minor >= LABEL_KEYS_SINCE && is_deployment && !selector.to_string().contains("pod-template-hash") {
-                constraint["matchLabelKeys"] = json!(["pod-template-hash"]);
+            if self.minor >= LABEL_KEYS_SINCE && is_deployment && !selects_revision(&selector) {
+                constraint["matchLabelKeys"] = json!([REVISION]);
             }
             constraints.push(constraint);
         }
         Ok(())
     }
+}
+
+fn selects_revision(selector: &Value) -> bool {
+    selector["matchLabels"].get(REVISION).is_some()
+        || items(&selector["matchExpressions"]).iter().any(|expression| expression["key"] == REVISION)
 }
 
 fn minor_version(source: &Source) -> Option<u32> {

@@ -88,11 +88,11 @@ fn unpack_json(raw: &RawValue, visit: Visit<'_>) -> Result<(), String> {
         #[serde(borrow)]
         items: Vec<&'a RawValue>,
     }
-    let too_deep = || format!("it is nested deeper than the limit of {MAX_DEPTH}");
-    let build = |raw: &RawValue| match serde_json::from_str(raw.get()) {
-        Ok(value) if depth(&value) <= MAX_DEPTH => Ok(value),
-        Err(error) if !error.to_string().contains("recursion") => Err(format!("it is not valid JSON: {error}")),
-        _ => Err(too_deep()),
+    let build = |raw: &RawValue| {
+        if depth(raw) > MAX_DEPTH {
+            return Err(format!("it is nested deeper than the limit of {MAX_DEPTH}"));
+        }
+        serde_json::from_str(raw.get()).map_err(|error| format!("it is not valid JSON: {error}"))
     };
     let (list, items) = match serde_json::from_str::<List<'_>>(raw.get()) {
         _ if raw.get().starts_with('[') => {
@@ -115,11 +115,37 @@ fn check_whole(metadata: &Value) -> Result<(), String> {
     Ok(())
 }
 
-fn depth(value: &Value) -> usize {
-    match value {
-        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
-        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
-        _ => 0,
+/// It is counted on the text, since serde_json gives its own limit on depth as an error of syntax.
+fn depth(json: &RawValue) -> usize {
+    let (mut bytes, mut is_in_string, mut depth, mut deepest) = (json.get().bytes(), false, 0, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_in_string = !is_in_string,
+            b'\\' => _ = bytes.next(),
+            b'[' | b'{' if !is_in_string => {
+                depth += 1;
+                deepest = deepest.max(depth);
+            }
+            b']' | b'}' if !is_in_string => depth -= 1,
+            _ => {}
+        }
+    }
+    deepest
+}
+
+fn is_past_a_limit(error: &serde_saphyr::Error) -> bool {
+    use serde_saphyr::granit_parser::ErrorKind::RecursionLimitExceeded;
+    use serde_saphyr::{Error, ExternalMessageSource};
+    match error {
+        Error::Budget { .. }
+        | Error::AliasReplayLimitExceeded { .. }
+        | Error::AliasExpansionLimitExceeded { .. }
+        | Error::AliasReplayStackDepthExceeded { .. } => true,
+        Error::AliasError { error, .. } => is_past_a_limit(error),
+        Error::ExternalMessage { source, .. } => {
+            matches!(&**source, ExternalMessageSource::Parser(error) if *error.kind() == RecursionLimitExceeded)
+        }
+        _ => false,
     }
 }
 
@@ -133,11 +159,9 @@ fn yaml(text: &str) -> Result<Vec<Packed>, String> {
     let alias_limits = serde_saphyr::alias_limits! { max_total_replayed_events: MAX_ALIAS_EVENTS };
     let options = serde_saphyr::options! { budget: budget, alias_limits: alias_limits, legacy_octal_numbers: true, with_snippet: false };
     let documents: Vec<Packed> = serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
-        let message = error.to_string();
         let limits =
             format!("it is past a limit ({MAX_DEPTH} levels; {MAX_ALIAS_EVENTS} values and 16 MiB from aliases)");
-        let is_limit = ["budget", "limit"].iter().any(|word| message.contains(word));
-        format!("{}: {message}", if is_limit { &limits } else { "it is not valid YAML" })
+        format!("{}: {error}", if is_past_a_limit(&error) { &limits } else { "it is not valid YAML" })
     })?;
     if documents.iter().all(|document| document.outer == "null") {
         Err("it is empty; the command that wrote it may have failed".to_owned())

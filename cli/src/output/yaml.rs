@@ -1,5 +1,7 @@
 //! Writes YAML that versions 1.1 and 1.2 read alike. Kubernetes reads 1.1, where a plain `on`, `010` or `1_0` is no
 //! string, so a string goes unquoted only if it could be nothing else.
+//!
+//! serde-saphyr quotes those too. But it writes a bidirectional override as it is, and cannot be told to quote a key.
 
 use nodevouch_api::text::is_active;
 use serde_json::Value;

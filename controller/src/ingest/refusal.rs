@@ -12,7 +12,7 @@ use nodevouch_client::ApiError;
 use tracing::warn;
 
 use crate::telemetry::events::Event;
-use crate::telemetry::readiness::{ANOTHER_INSTALLATION, CACHES, INSTALLATION, Readiness};
+use crate::telemetry::readiness::{Blocker, CACHES, INSTALLATION, Readiness};
 
 macro_rules! codes {
     ($($status:literal => $($code:ident),+;)*) => {
@@ -75,10 +75,12 @@ pub fn check_ready(readiness: &Readiness) -> Result<(), Refusal> {
         return Err(Refusal::new(Code::NotReady, "the caches have not synced; /readyz says why"));
     }
     match readiness.blocked_by(&[INSTALLATION]) {
-        Some(why) if why.contains(ANOTHER_INSTALLATION) => {
+        Some(Blocker::AnotherInstallation) => {
             Err(Refusal::new(Code::AnotherInstallation, "an installation in another namespace has this cluster"))
         }
-        Some(_) => Err(Refusal::new(Code::NotReady, "the cluster has not been claimed; /readyz says why")),
+        Some(Blocker::NotYet) => {
+            Err(Refusal::new(Code::NotReady, "the cluster has not been claimed; /readyz says why"))
+        }
         None => Ok(()),
     }
 }

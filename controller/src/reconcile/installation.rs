@@ -14,7 +14,7 @@ use tracing::{error, warn};
 use super::election::Elector;
 use super::lease::holder;
 use crate::objects::blank;
-use crate::telemetry::readiness::{ANOTHER_INSTALLATION, INSTALLATION, Readiness};
+use crate::telemetry::readiness::{Blocker, INSTALLATION, Readiness};
 
 pub async fn hold_claim(client: &Client, namespace: &str, elector: &Elector, readiness: &Readiness) {
     // Our own Lease comes first, or another installation could find our claim without one and take it.
@@ -27,11 +27,11 @@ pub async fn hold_claim(client: &Client, namespace: &str, elector: &Elector, rea
             }
             Ok(Some(owner)) => {
                 let message = format!(
-                    "{ANOTHER_INSTALLATION}: nodevouch in the namespace {owner} has this cluster, so this one writes \
+                    "AnotherInstallation: nodevouch in the namespace {owner} has this cluster, so this one writes \
                      nothing; uninstall that one and run `nodevouch-controller prune`, or remove this one"
                 );
                 error!("{message}");
-                readiness.block(INSTALLATION, message);
+                readiness.block_with(INSTALLATION, Blocker::AnotherInstallation, message);
                 10
             }
             Err(ApiError::Conflict(_)) => 0,
@@ -56,8 +56,5 @@ async fn claim_or_find_owner(client: &Client, namespace: &str) -> Result<Option<
     }
     claim.spec = Some(LeaseSpec { holder_identity: Some(namespace.to_owned()), ..LeaseSpec::default() });
     // A PUT creates a Lease, and unlike a POST it can be granted for one name. With no version, it replaces none.
-    match leases.replace(&claim).await {
-        Err(ApiError::Denied(message)) if message.contains("resourceVersion") => Err(ApiError::Conflict(message)),
-        result => result.map(|_| None),
-    }
+    leases.replace(&claim).await.map(|_| None)
 }

@@ -18,19 +18,33 @@ pub const CLIENT_CA: &str = "client-ca";
 pub const INSTALLATION: &str = "installation";
 pub const STOPPING: &str = "stopping";
 
-/// What the reason for [`INSTALLATION`] starts with when another installation has the cluster.
-pub const ANOTHER_INSTALLATION: &str = "AnotherInstallation";
-
 /// Nothing is planned or answered until these have been listed whole.
 pub const CACHES: [&str; 5] = [NODES, REPORTS, RULES, MACHINES, FEATURE_RULES];
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blocker {
+    NotYet,
+    /// An installation in another namespace has the cluster.
+    AnotherInstallation,
+}
+
+struct Wait {
+    blocker: Blocker,
+    /// For people.
+    why: String,
+}
+
 #[derive(Default)]
-pub struct Readiness(watch::Sender<BTreeMap<&'static str, String>>);
+pub struct Readiness(watch::Sender<BTreeMap<&'static str, Wait>>);
 
 impl Readiness {
     pub fn block(&self, name: &'static str, why: impl ToString) {
+        self.block_with(name, Blocker::NotYet, why);
+    }
+
+    pub fn block_with(&self, name: &'static str, blocker: Blocker, why: impl ToString) {
         self.0.send_modify(|blockers| {
-            blockers.insert(name, why.to_string());
+            blockers.insert(name, Wait { blocker, why: why.to_string() });
         });
     }
 
@@ -38,8 +52,8 @@ impl Readiness {
     /// can still answer from its cache.
     pub fn explain(&self, name: &str, why: impl ToString) {
         self.0.send_modify(|blockers| {
-            if let Some(text) = blockers.get_mut(name) {
-                *text = why.to_string();
+            if let Some(wait) = blockers.get_mut(name) {
+                wait.why = why.to_string();
             }
         });
     }
@@ -52,13 +66,13 @@ impl Readiness {
 
     /// A line for each blocker.
     pub fn waiting(&self) -> Vec<String> {
-        self.0.borrow().iter().map(|(name, why)| format!("waiting for {name}: {why}")).collect()
+        self.0.borrow().iter().map(|(name, wait)| format!("waiting for {name}: {}", wait.why)).collect()
     }
 
-    /// Why the first of these that blocks does.
-    pub fn blocked_by(&self, names: &[&str]) -> Option<String> {
+    /// What blocks the first of these that is still waited for.
+    pub fn blocked_by(&self, names: &[&str]) -> Option<Blocker> {
         let blockers = self.0.borrow();
-        names.iter().find_map(|name| Some(format!("waiting for {name}: {}", blockers.get(name)?)))
+        names.iter().find_map(|name| Some(blockers.get(name)?.blocker))
     }
 
     pub async fn wait_until_ready(&self, names: &[&str]) {

@@ -11,7 +11,7 @@ use kube::client::Body;
 use nodevouch_process::with_causes;
 use serde::de::DeserializeOwned;
 
-use crate::error::{ApiError, Failure};
+use crate::error::{ApiError, Call, Failure};
 use crate::{protobuf, wire};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -58,7 +58,7 @@ impl Client {
     /// Gives the body of a successful answer.
     pub(crate) async fn fetch(&self, request: http::Result<Request<Vec<u8>>>) -> Result<Bytes, ApiError> {
         let request = request.map_err(|error| ApiError::Refused(error.to_string()))?;
-        let call = format!("{} {}", request.method(), request.uri().path());
+        let call = Call { verb: request.method().to_string(), path: request.uri().path().to_owned() };
         let attempts = async {
             let mut retries = 0..self.options.retries_when_busy;
             loop {
@@ -76,7 +76,7 @@ impl Client {
     }
 
     /// Gives a successful answer whose body is still to be read. It has no timeout.
-    pub(crate) async fn open(&self, call: &str, request: Request<Vec<u8>>) -> Result<Response<Body>, ApiError> {
+    pub(crate) async fn open(&self, call: &Call, request: Request<Vec<u8>>) -> Result<Response<Body>, ApiError> {
         let response = self.inner.send(request.map(Body::from)).await.map_err(|error| unreachable(call, &error))?;
         let status = response.status();
         if status.is_success() {
@@ -91,12 +91,12 @@ impl Client {
     }
 }
 
-pub(crate) fn unreachable(call: &str, error: &kube::Error) -> ApiError {
+pub(crate) fn unreachable(call: &Call, error: &kube::Error) -> ApiError {
     ApiError::Unreachable(format!("{call}: {}", with_causes(error)))
 }
 
 /// Each chunk is copied as it comes. Kept as they are, the chunks would each hold one of the connection's buffers.
-async fn collect(call: &str, mut body: Body) -> Result<Bytes, ApiError> {
+async fn collect(call: &Call, mut body: Body) -> Result<Bytes, ApiError> {
     let mut whole = Vec::new();
     while let Some(part) = body.frame().await {
         whole.extend_from_slice(&part.map_err(|error| unreachable(call, &error))?.into_data().unwrap_or_default());

@@ -1,5 +1,7 @@
 //! Why a call failed, in the terms in which its caller must react.
 
+use std::fmt;
+
 use nodevouch_api::text::excerpt;
 use serde::Deserialize;
 
@@ -17,6 +19,9 @@ pub enum ApiError {
     /// An admission webhook, policy or plugin said no, or validation did.
     #[error("{0}")]
     Denied(String),
+    /// The admission plugin NodeRestriction does not let a kubelet set this label.
+    #[error("{0}")]
+    LabelRestricted(String),
     #[error("{0}")]
     TooLarge(String),
     /// The API server could not read the object that a patch made.
@@ -47,11 +52,34 @@ pub struct Failure {
 #[serde(default)]
 pub struct Details {
     pub name: String,
+    pub causes: Vec<Cause>,
+}
+
+/// A field that validation refused.
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
+#[serde(default)]
+pub struct Cause {
+    pub field: String,
+}
+
+/// A request, as errors name it.
+pub(crate) struct Call {
+    pub verb: String,
+    pub path: String,
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.path)
+    }
 }
 
 impl ApiError {
-    pub(crate) fn new(call: &str, failure: &Failure) -> Self {
+    /// A Status has the same code and reason for many of these, and tells them apart only in its message. This is the
+    /// one place that reads the message: everything else goes by the variant.
+    pub(crate) fn new(call: &Call, failure: &Failure) -> Self {
         let says = |text: &str| failure.message.contains(text);
+        let is_about = |field: &str| failure.details.causes.iter().any(|cause| cause.field == field);
         let message = format!("{call}: {}", excerpt(failure.message.trim(), 500));
         match failure.code {
             // A webhook chooses its own status code.
@@ -59,8 +87,11 @@ impl ApiError {
             _ if says("ValidatingAdmissionPolicy") && says("denied request") => Self::Denied(message),
             // A missing object is named in the answer. A missing CRD is not, and must never pass for a missing object.
             404 if !failure.details.name.is_empty() => Self::NotFound(message),
-            404 if call.contains("/apis/") => Self::MissingCrd(call.to_owned()),
+            404 if call.path.starts_with("/apis/") => Self::MissingCrd(call.to_string()),
             403 if says(" cannot ") => Self::MissingPermission(message),
+            403 if says("is not allowed to modify labels") => Self::LabelRestricted(message),
+            // A PUT with no version was meant to create the object, and someone else has created it first.
+            422 if is_about("metadata.resourceVersion") => Self::Conflict(message),
             422 if says("is invalid: patch: ") => Self::Undecodable(message),
             // A JSON patch whose test failed gets no better message than this.
             422 if says("the server rejected our request") => Self::Conflict(message),

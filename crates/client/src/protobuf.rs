@@ -120,7 +120,7 @@ fn page(answer: Bytes) -> Result<Page<nodevouch_api::Node>, String> {
 
 pub(crate) fn failure(answer: Bytes) -> Result<crate::error::Failure, String> {
     let Failure { message, details, code } = open(&answer, "Status")?;
-    let details = Details { name: text(&details.raw) };
+    let details = Details { name: text(&details.raw), ..Details::default() };
     Ok(crate::error::Failure { code: code.try_into().unwrap_or(500), message: text(&message), details })
 }
 

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::api::Api;
 use crate::client::unreachable;
-use crate::error::ApiError;
+use crate::error::{ApiError, Call};
 use crate::kind::escape;
 use crate::protobuf;
 use crate::wire::{self, Frame, WatchEvent};
@@ -35,7 +35,7 @@ impl<K: DeserializeOwned> Api<K> {
         version: &mut String,
         mut handle: impl FnMut(WatchEvent<K>),
     ) -> Result<WatchEnd, ApiError> {
-        let call = format!("watch {}", self.path);
+        let call = Call { verb: "watch".to_owned(), path: self.path.clone() };
         let query = format!("watch=true&allowWatchBookmarks=true&timeoutSeconds={WATCH_SECONDS}{}", self.selectors);
         let request = self.request(Method::GET, &format!("{}?{query}&resourceVersion={}", self.path, escape(version)));
         let request = request.body(Vec::new()).map_err(|error| ApiError::Refused(format!("{call}: {error}")))?;

@@ -17,8 +17,9 @@ pub struct UncomparedKeys;
 struct Uncompared(Arc<dyn SigningKey>);
 
 impl KeyProvider for UncomparedKeys {
+    #[allow(deprecated, reason = "ring is what kube links")]
     fn load_private_key(&self, key: PrivateKeyDer<'static>) -> Result<Arc<dyn SigningKey>, rustls::Error> {
-        Ok(Arc::new(Uncompared(crate::pem::provider().key_provider.load_private_key(key)?)))
+        Ok(Arc::new(Uncompared(rustls::crypto::ring::default_provider().key_provider.load_private_key(key)?)))
     }
 }
 

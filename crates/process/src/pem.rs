@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
 use rustls::sign::CertifiedKey;
+use rustls::{CertificateError, RootCertStore};
 use rustls_pki_types::pem::PemObject;
 use rustls_pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -52,12 +52,17 @@ pub fn certified_key(certificate: &FlagFile, key: &FlagFile) -> Result<Certified
         PrivateKeyDer::from_pem_slice(&tidy(text)).map_err(|_| "it holds no unencrypted PEM private key".to_owned())
     })?;
     CertifiedKey::from_der(chain, private, &provider()).map_err(|error| {
-        if error.to_string().contains("UnsupportedCertVersion") {
+        if is_old_version(&error) {
             let why = "it is X.509 version 1, as MicroK8s issues them, and only version 3 can be verified";
             return certificate.error(format!("{why}. Have it issued again, or run the agent as a pod, with a token"));
         }
         key.error(format!("it is not a usable key for the certificate: {error}"))
     })
+}
+
+fn is_old_version(error: &rustls::Error) -> bool {
+    let rustls::Error::InvalidCertificate(CertificateError::Other(cause)) = error else { return false };
+    cause.0.downcast_ref() == Some(&webpki::Error::UnsupportedCertVersion)
 }
 
 #[cfg(test)]

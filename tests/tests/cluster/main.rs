@@ -5,6 +5,7 @@
 mod admission;
 mod agent;
 mod api;
+mod api_errors;
 mod attestation;
 mod certificates;
 mod chart;

@@ -1,7 +1,7 @@
 //! The checks that need more of a cluster than its Nodes.
 
 use nodevouch_api::labels::PROTECTED_PREFIX;
-use nodevouch_client::NodePatch;
+use nodevouch_client::{ApiError, NodePatch};
 use serde_json::json;
 
 use super::check::{Outcome, Snapshot, warning};
@@ -54,12 +54,12 @@ pub fn node_restriction(snapshot: &Snapshot<'_>) -> Outcome {
     }
     let body = json!({"metadata": {"labels": {format!("{PROTECTED_PREFIX}probe"): "x"}}});
     let patch = NodePatch { body, dry_run: true, as_kubelet: true, ..NodePatch::default() };
-    match cluster.call("a dry run as a node", cluster.client.nodes().patch(node, patch)) {
+    match cluster.block_on(cluster.client.nodes().patch(node, patch)) {
         Ok(_) => {
             let fix = "add NodeRestriction to the API server's --enable-admission-plugins";
             Ok(vec![warning("a kubelet can set protected labels, so no label can be trusted", Vec::new(), fix)])
         }
-        Err(Error::Forbidden(message)) if message.contains("is not allowed to modify labels") => Ok(Vec::new()),
-        Err(error) => Err(error.to_string()),
+        Err(ApiError::LabelRestricted(_)) => Ok(Vec::new()),
+        Err(error) => Err(Error::of_call("a dry run as a node", error).to_string()),
     }
 }

@@ -33,20 +33,45 @@ impl Reviewer {
     }
 }
 
-/// An authenticator that knows nothing of audiences passes a token meant for anyone, and names no audience.
-fn user_of(status: TokenReviewStatus) -> Result<User, Refusal> {
-    let (is_authenticated, error) = (status.authenticated == Some(true), status.error.unwrap_or_default());
-    if is_authenticated && status.audiences.iter().flatten().any(|audience| audience == NAME) {
-        Ok(User::new(status.user.unwrap_or_default()))
-    } else if is_authenticated || error.contains("audience") {
-        Err(Refusal::new(Code::WrongAudience, format!("the token is not for the audience {NAME}")))
-    } else {
-        // The API server's own words could quote the token.
-        let causes = [("expired", "it has expired"), ("invalidated", "its pod or account is gone")];
-        let cause = causes.iter().find(|(word, _)| error.contains(word)).map(|(_, cause)| *cause);
-        let cause = cause.unwrap_or("it is not one of this cluster's, or its pod or account is gone");
-        Err(Refusal::new(Code::InvalidToken, format!("the API server refused the token: {cause}")))
+/// Why the API server did not pass a token for our audience.
+enum Rejection {
+    WrongAudience,
+    Expired,
+    Invalidated,
+    Other,
+}
+
+impl Rejection {
+    /// A TokenReview gives its cause only as text. This is the one place that reads that text, which could quote the
+    /// token and so goes no further.
+    fn of(status: &TokenReviewStatus) -> Self {
+        let says = |word| status.error.as_ref().is_some_and(|error| error.contains(word));
+        // An authenticator that knows nothing of audiences passes a token meant for anyone, and names no audience.
+        if status.authenticated == Some(true) || says("audience") {
+            Self::WrongAudience
+        } else if says("expired") {
+            Self::Expired
+        } else if says("invalidated") {
+            Self::Invalidated
+        } else {
+            Self::Other
+        }
     }
+}
+
+fn user_of(status: TokenReviewStatus) -> Result<User, Refusal> {
+    if status.authenticated == Some(true) && status.audiences.iter().flatten().any(|audience| audience == NAME) {
+        return Ok(User::new(status.user.unwrap_or_default()));
+    }
+    let invalid = |cause| Refusal::new(Code::InvalidToken, format!("the API server refused the token: {cause}"));
+    Err(match Rejection::of(&status) {
+        Rejection::WrongAudience => {
+            Refusal::new(Code::WrongAudience, format!("the token is not for the audience {NAME}"))
+        }
+        Rejection::Expired => invalid("it has expired"),
+        Rejection::Invalidated => invalid("its pod or account is gone"),
+        Rejection::Other => invalid("it is not one of this cluster's, or its pod or account is gone"),
+    })
 }
 
 #[cfg(test)]
