@@ -14,6 +14,7 @@ pub mod debian;
 pub mod dns;
 pub mod image;
 mod kubeadm;
+pub mod last_release;
 pub mod limits;
 pub mod nfd;
 pub mod nodes;

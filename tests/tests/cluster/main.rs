@@ -31,6 +31,7 @@ mod prune;
 mod recovery;
 mod replicas;
 mod reports;
+mod rollback;
 mod rules;
 mod second_day;
 mod serving;

@@ -6,4 +6,5 @@ mod crates;
 mod dist;
 mod emulated;
 mod guest;
+mod rollback;
 mod systemd;
