@@ -1,5 +1,7 @@
 //! Certificates, made at test time.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair};
@@ -18,14 +20,15 @@ impl Identity {
     }
 }
 
-pub struct Ca(CertifiedIssuer<'static, KeyPair>);
+#[derive(Clone)]
+pub struct Ca(Arc<CertifiedIssuer<'static, KeyPair>>);
 
 impl Default for Ca {
     fn default() -> Self {
         let mut parameters = CertificateParams::default();
         parameters.distinguished_name.push(DnType::CommonName, "test CA");
         parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        Self(CertifiedIssuer::self_signed(parameters, new_key()).unwrap())
+        Self(Arc::new(CertifiedIssuer::self_signed(parameters, new_key()).unwrap()))
     }
 }
 

@@ -1,6 +1,7 @@
-//! etcd and kube-apiserver.
+//! A cluster for one test.
 
 use std::fs::{self, Permissions};
+use std::ops::{Deref, DerefMut};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
@@ -10,49 +11,16 @@ use serde_json::{Value, json};
 
 use crate::certificates::{self, Ca};
 use crate::client::{Client, metric};
-use crate::process::{Folder, Output, Process, free_port, output};
+use crate::pool::{Borrowed, Setup};
+use crate::process::{Folder, Output, Process, output};
+use crate::servers::REQUESTS;
+pub use crate::servers::{Options, Servers, TokenSigning};
 use crate::{NAMESPACE, objects, repository, tools, until};
 
-#[derive(Clone)]
-pub struct Options {
-    pub version: &'static str,
-    /// Any but loopback must be in a network namespace of the test's own.
-    pub address: &'static str,
-    pub node_restriction: bool,
-    pub token_signing: TokenSigning,
-    /// The admission plugin OwnerReferencesPermissionEnforcement, which most clusters have off.
-    pub checks_owners: bool,
-    /// Check kubelets' serving certificates, as most clusters do not.
-    pub verifies_kubelets: bool,
-}
-
-#[derive(Clone, Copy)]
-pub enum TokenSigning {
-    /// As most clusters do. Making the key takes kubeadm.
-    Rs256,
-    Es256,
-    Es512,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            version: tools::default_version(),
-            address: "127.0.0.1",
-            node_restriction: true,
-            token_signing: TokenSigning::Es256,
-            checks_owners: true,
-            verifies_kubelets: false,
-        }
-    }
-}
-
+/// No other test uses it at the same time, and it holds nothing of an earlier test's.
 pub struct Cluster {
     pub others: Vec<Process>,
-    pub api_server: Option<Process>,
-    pub etcd: Process,
-    etcd_command: Command,
-    api_server_command: Command,
+    pub(crate) servers: Borrowed,
     pub version: &'static str,
     pub port: u16,
     pub url: String,
@@ -60,116 +28,60 @@ pub struct Cluster {
     pub admin: Client,
     /// The administrator's.
     pub kubeconfig: String,
+    /// It starts with `ca.crt` and `admin.kubeconfig`.
     pub folder: Folder,
 }
 
-const ADMIN_TOKEN: &str = "admin-token";
+impl Deref for Cluster {
+    type Target = Servers;
+
+    fn deref(&self) -> &Servers {
+        self.servers.get()
+    }
+}
+
+impl DerefMut for Cluster {
+    fn deref_mut(&mut self) -> &mut Servers {
+        self.servers.keep_from_other_tests()
+    }
+}
 
 impl Cluster {
     /// With nodevouch's CRDs and RBAC.
     pub fn start() -> Self {
-        Self::bare(&Options::default()).with_nodevouch()
+        Self::set_up(Setup { options: Options::default(), has_nodevouch: true })
     }
 
     pub fn bare(options: &Options) -> Self {
-        let (folder, ca) = (Folder::default(), Ca::default());
-        // It holds the administrator's token, and the keys that sign others.
-        fs::set_permissions(folder.path(""), Permissions::from_mode(0o700)).unwrap();
-        let (client_url, peer_url) =
-            (format!("http://127.0.0.1:{}", free_port()), format!("http://127.0.0.1:{}", free_port()));
-        let mut etcd = Command::new(tools::kubernetes(options.version, "etcd"));
-        etcd.args([
-            "--listen-client-urls",
-            &client_url,
-            "--advertise-client-urls",
-            &client_url,
-            "--listen-peer-urls",
-            &peer_url,
-        ]);
-        etcd.args(["--unsafe-no-fsync", "--data-dir"]).arg(folder.path("etcd")).env("ETCD_UNSUPPORTED_ARCH", "arm64");
-        let mut etcd_command = etcd;
-        let etcd = Process::start(&mut etcd_command, &folder.path("etcd.log"));
+        Self::set_up(Setup { options: options.clone(), has_nodevouch: false })
+    }
 
-        write_signing_key(&folder, options.token_signing);
-        let (port, serving) = (free_port(), ca.server(&[options.address, "10.96.0.1", "kubernetes.default.svc"]));
-        let admin_token = format!("{ADMIN_TOKEN}-{:032x}", fastrand::u128(..));
-        let plugins = [
-            (options.node_restriction, "NodeRestriction"),
-            (options.checks_owners, "OwnerReferencesPermissionEnforcement"),
-        ];
-        let plugins: Vec<_> = plugins.into_iter().filter_map(|(is_on, name)| is_on.then_some(name)).collect();
-        let mut command = Command::new(tools::kubernetes(options.version, "kube-apiserver"));
-        command.args([
-            format!("--etcd-servers={client_url}"),
-            format!("--bind-address={}", options.address),
-            format!("--advertise-address={}", options.address),
-            format!("--secure-port={port}"),
-            format!("--tls-cert-file={}", folder.write("serving.crt", serving.certificate)),
-            format!("--tls-private-key-file={}", folder.write("serving.key", serving.key)),
-            format!("--client-ca-file={}", folder.write("ca.crt", ca.pem())),
-            format!(
-                "--token-auth-file={}",
-                folder.write("tokens.csv", format!("{admin_token},admin,admin,system:masters\n"))
-            ),
-            format!("--service-account-signing-key-file={}", folder.path("sa.key").display()),
-            format!("--service-account-key-file={}", folder.path("sa.pub").display()),
-            format!("--enable-admission-plugins={}", plugins.join(",")),
-        ]);
-        command.args(["--service-account-issuer=https://kubernetes.default.svc", "--authorization-mode=Node,RBAC"]);
-        command.args(["--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged"]);
-        if options.verifies_kubelets {
-            let client = ca.issue(&certificates::client("system:masters", "api-server"));
-            command.args([
-                format!("--kubelet-certificate-authority={}", folder.path("ca.crt").display()),
-                format!("--kubelet-client-certificate={}", folder.write("kubelet-client.crt", client.certificate)),
-                format!("--kubelet-client-key={}", folder.write("kubelet-client.key", client.key)),
-                "--kubelet-preferred-address-types=InternalIP".to_owned(),
-            ]);
-        }
-        if options.address == "127.0.0.1" {
-            // Loopback cannot be an endpoint, and no controller manager is there to lift the not-ready taint.
-            command.args(["--endpoint-reconciler-type=none", "--disable-admission-plugins=TaintNodesByCondition"]);
-        }
-        let url = format!("https://{}:{port}", options.address);
-        let admin = Client::new(&url, &ca.pem(), None).with_token(&admin_token);
+    fn set_up(setup: Setup) -> Self {
+        let (version, has_nodevouch) = (setup.options.version, setup.has_nodevouch);
+        let servers = Borrowed::take(setup);
+        let Servers { port, url, ca, admin, admin_token, .. } = servers.get();
+        let user = json!({"token": admin_token});
         let mut cluster = Self {
             others: Vec::new(),
-            api_server: None,
-            etcd,
-            etcd_command,
-            api_server_command: command,
-            version: options.version,
+            version,
+            port: *port,
+            url: url.clone(),
+            ca: ca.clone(),
+            admin: admin.clone(),
             kubeconfig: String::new(),
-            port,
-            url,
-            ca,
-            admin,
-            folder,
+            folder: Folder::private(),
+            servers,
         };
-        cluster.kubeconfig = cluster.write_kubeconfig("admin", &cluster.url, json!({"token": admin_token}));
-        cluster.start_api_server();
-        ["default", "kube-system"].into_iter().for_each(|name| cluster.add_namespace(name));
+        cluster.folder.write("ca.crt", cluster.ca.pem());
+        cluster.kubeconfig = cluster.write_kubeconfig("admin", &cluster.url, user);
+        if cluster.servers.is_new() {
+            ["default", "kube-system"].into_iter().for_each(|name| cluster.add_namespace(name));
+            if has_nodevouch {
+                cluster = cluster.with_nodevouch();
+            }
+            cluster.servers.remember_as_clean();
+        }
         cluster
-    }
-
-    /// Kills the one that runs, if any.
-    pub fn start_api_server(&mut self) {
-        self.api_server = None;
-        let mut process = Process::start(&mut self.api_server_command, &self.folder.path("kube-apiserver.log"));
-        until("the API server is ready", || {
-            assert!(process.status().is_none(), "the API server has ended");
-            self.admin.get("/readyz").status == 200
-        });
-        self.api_server = Some(process);
-    }
-
-    /// Stops the API server and etcd, runs `change` on etcd's folder, and starts both again.
-    pub fn with_etcd_stopped(&mut self, change: impl FnOnce(&std::path::Path)) {
-        self.api_server = None;
-        self.etcd.stop(crate::process::Signal::SIGTERM);
-        change(&self.folder.path("etcd"));
-        self.etcd = Process::start(&mut self.etcd_command, &self.folder.path("etcd.log"));
-        self.start_api_server();
     }
 
     /// Applies the committed CRDs and RBAC, so that the controller runs on the chart's own rights and no more.
@@ -262,13 +174,16 @@ impl Cluster {
         self.others.push(Process::start(command.args(args), &self.folder.path(&format!("{program}.log"))));
     }
 
-    /// The API server's own count of the writes to a resource that were tried, by anyone.
+    /// The API server's own count of the writes to a resource that were tried in this test, by anyone.
     pub fn writes(&self, resource: &str) -> u64 {
-        let (page, resource) = (self.admin.get("/metrics").text, format!(",resource=\"{resource}\""));
-        let count = |verb| metric(&page, "apiserver_request_total", &[&resource, &format!("verb=\"{verb}\"")]);
+        let (page, resource) = (self.request_counts(), format!(",resource=\"{resource}\""));
         // A verb has no series until it is first used, but a resource that nobody has even read is a mistake.
-        assert!(metric(&page, "apiserver_request_total", &[&resource]).is_some(), "no request for{resource}");
-        ["POST", "PUT", "PATCH", "APPLY", "DELETE"].into_iter().filter_map(count).sum::<f64>() as u64
+        assert!(metric(&page, REQUESTS, &[&resource]).is_some(), "no request for{resource}");
+        let writes_in = |page: &str| {
+            let count = |verb| metric(page, REQUESTS, &[&resource, &format!("verb=\"{verb}\"")]);
+            ["POST", "PUT", "PATCH", "APPLY", "DELETE"].into_iter().filter_map(count).sum::<f64>() as u64
+        };
+        writes_in(&page) - writes_in(self.servers.earlier_request_counts())
     }
 
     /// Each Event about this object, as `Reason: message`.
@@ -286,24 +201,6 @@ impl Cluster {
             self.events(name).iter().any(|event| event.contains(text))
         });
     }
-}
-
-/// Writes `sa.key` and `sa.pub`.
-fn write_signing_key(folder: &Folder, signing: TokenSigning) {
-    let (private, public) = match signing {
-        TokenSigning::Rs256 => return crate::kubeadm::write_signing_key(folder),
-        TokenSigning::Es256 => {
-            let key = certificates::new_key();
-            (key.serialize_pem(), key.public_key_pem())
-        }
-        // The API server can take the public key from a private one in this encoding.
-        TokenSigning::Es512 => {
-            let key = certificates::new_p521_key();
-            (key.clone(), key)
-        }
-    };
-    folder.write("sa.key", private);
-    folder.write("sa.pub", public);
 }
 
 pub fn helm(args: &[&str]) -> Command {

@@ -16,13 +16,17 @@ pub mod image;
 mod kubeadm;
 pub mod last_release;
 pub mod limits;
+mod load;
 pub mod nfd;
 pub mod nodes;
 pub mod platform;
+mod pool;
 pub mod process;
 pub mod programs;
 pub mod proxy;
 pub mod recorder;
+mod reset;
+mod servers;
 pub mod tools;
 pub mod tpm;
 pub mod wait;
@@ -31,6 +35,7 @@ use std::path::{Path, PathBuf};
 
 pub use client::Client;
 pub use cluster::Cluster;
+pub use pool::always_run;
 pub use programs::Controller;
 pub use wait::{until, until_equal};
 

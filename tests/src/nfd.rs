@@ -5,9 +5,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
+use crate::client::path_of;
 use crate::process::output;
 use crate::programs::program;
-use crate::{Cluster, Controller, repository, until};
+use crate::{Cluster, Controller, objects, repository, until};
 
 pub const FEATURE_RULES: &str = "/apis/nfd.k8s-sigs.io/v1alpha1/nodefeaturerules";
 pub const FILES: &str = "etc/kubernetes/node-feature-discovery/features.d";
@@ -35,8 +36,13 @@ impl Cluster {
         self.apply_nfd_crd();
     }
 
+    /// The CRDs that the cluster has are left as they are, so that its servers can be passed on.
     pub fn apply_nfd_crd(&self) {
-        self.apply_yaml(&output(program("nodevouch-controller").args(["crds", "--nfd"]), "").ok());
+        for crd in objects(&output(program("nodevouch-controller").args(["crds", "--nfd"]), "").ok()) {
+            if self.admin.get(&path_of(&crd)).status == 404 {
+                self.admin.apply(&crd).ok();
+            }
+        }
         until("the CRD is served", || self.admin.get(FEATURE_RULES).status == 200);
     }
 

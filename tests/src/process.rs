@@ -1,13 +1,14 @@
 //! Child processes. None outlives us, whether we return, panic or are interrupted.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::Write;
 use std::net::TcpListener;
+use std::ops::Range;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::atomic::{AtomicU16, Ordering};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -73,6 +74,13 @@ impl Default for Folder {
 }
 
 impl Folder {
+    /// For tokens and keys.
+    pub fn private() -> Self {
+        let folder = Self::default();
+        fs::set_permissions(folder.path(""), Permissions::from_mode(0o700)).unwrap();
+        folder
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -197,9 +205,26 @@ pub fn output(command: &mut Command, input: impl AsRef<[u8]>) -> Output {
 }
 
 /// A port on loopback. It is below the range from which the kernel picks, so it stays free until it is used.
+///
+/// Test programs run side by side. Each takes ports only from blocks whose first port it keeps bound.
 pub fn free_port() -> u16 {
-    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(fastrand::u16(10_000..28_000)));
-    std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
-        .find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok())
-        .unwrap()
+    const BLOCK: u16 = 100;
+    struct Blocks {
+        first_ports: Vec<TcpListener>,
+        unused: Range<u16>,
+    }
+    static BLOCKS: Mutex<Blocks> = Mutex::new(Blocks { first_ports: Vec::new(), unused: 0..0 });
+
+    let bind = |port| TcpListener::bind(("127.0.0.1", port));
+    let mut blocks = BLOCKS.lock().unwrap();
+    loop {
+        if let Some(port) = blocks.unused.find(|port| bind(*port).is_ok()) {
+            return port;
+        }
+        let first = BLOCK * fastrand::u16(10_000 / BLOCK..32_000 / BLOCK);
+        if let Ok(listener) = bind(first) {
+            blocks.first_ports.push(listener);
+            blocks.unused = first + 1..first + BLOCK;
+        }
+    }
 }

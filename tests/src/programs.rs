@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::certificates::Identity;
 use crate::client::{Answer, Client, metric};
 use crate::nodes::with_labels;
+use crate::pool::User;
 use crate::process::{Output, Process, free_port, output};
 use crate::{Cluster, NAMESPACE, tools, until};
 
@@ -49,6 +50,7 @@ pub struct Controller {
     pub port: u16,
     pub admin_port: u16,
     pub admin: Client,
+    _user: User,
 }
 
 impl Cluster {
@@ -79,6 +81,7 @@ impl Cluster {
             port,
             admin_port,
             admin: Client::new(&format!("http://127.0.0.1:{admin_port}"), "", None),
+            _user: self.servers.user(),
         }
     }
 

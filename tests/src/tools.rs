@@ -124,6 +124,22 @@ pub fn install_as_root(programs: &[(&str, &str)]) {
     }
 }
 
+/// Installs what the usual tests run. A test that had to would hold up the others at moments that they cannot choose.
+pub fn install_for_tests() {
+    for version in KUBERNETES {
+        kubernetes(version, "kube-apiserver");
+    }
+    for program in ["etcd", "kubectl", "helm", "coredns"] {
+        tool(program);
+    }
+    for program in ["swtpm", "tpm2", "promtool"] {
+        crate::debian::command(program);
+    }
+    if nix::unistd::geteuid().is_root() {
+        install_as_root(&NODE_PROGRAMS);
+    }
+}
+
 /// The folder that holds `debug` and `release`.
 pub fn target_folder() -> PathBuf {
     let exe = env::current_exe().unwrap();

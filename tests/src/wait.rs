@@ -11,7 +11,7 @@ fn poll<T>(mut look: impl FnMut() -> Result<T, String>) -> Result<T, String> {
     loop {
         match look() {
             Err(_) if start.elapsed() < PATIENCE => {
-                std::thread::sleep((start.elapsed() / 20).clamp(Duration::from_millis(10), Duration::from_millis(200)))
+                std::thread::sleep((start.elapsed() / 10).clamp(Duration::from_millis(20), Duration::from_millis(500)))
             }
             result => return result,
         }

@@ -1,10 +1,14 @@
 //! `cargo xtask test` and `cargo xtask lint`.
 
-use std::path::PathBuf;
-use std::process::Command;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
 
 use nodevouch_harness::tools::{self, KUBERNETES, VERSION_VARIABLE};
-use nodevouch_harness::{image, repository};
+use nodevouch_harness::{image, process, repository};
+use serde_json::Value;
+
+/// The test programs that take minutes. They all start at once.
+const LONG_PROGRAMS: [&str; 3] = ["cluster", "faults", "kubelets"];
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -35,10 +39,8 @@ pub fn run(flags: &Flags) -> bool {
     if !passes(&mut tools::cargo(&["build", "--workspace", "--bins", "--tests"])) {
         return false;
     }
-    // Tests mostly wait, so more run at once than there are cores.
-    let threads = (2 * std::thread::available_parallelism().map_or(2, usize::from)).clamp(4, 12);
     // Those of a release mostly build, and into the same folder.
-    let threads = if flags.release { 1 } else { threads };
+    let threads = if flags.release { 1 } else { threads() };
     let test = |targets: &[&str]| {
         let mut cargo = tools::cargo(&["test", "--workspace", "--no-fail-fast"]);
         cargo
@@ -61,11 +63,85 @@ pub fn run(flags: &Flags) -> bool {
         };
         KUBERNETES.iter().filter(|version| !on(version)).count() == 0
     } else {
+        run_side_by_side(&flags.filter)
+    }
+}
+
+/// Tests mostly wait, so more may run at once than there are cores. The harness holds them back on a busy machine.
+fn threads() -> usize {
+    (2 * std::thread::available_parallelism().map_or(2, usize::from)).clamp(8, 12)
+}
+
+struct TestProgram {
+    name: String,
+    command: Command,
+}
+
+/// The programs that `cargo test` would run, each in its package's folder.
+fn test_programs() -> Vec<TestProgram> {
+    let mut cargo = tools::cargo(&["test", "--workspace", "--no-run", "--message-format=json"]);
+    let mut programs = Vec::new();
+    for line in process::output(&mut cargo, "").ok().lines() {
+        let message: Value = serde_json::from_str(line).unwrap();
+        if let Some(executable) = message["executable"].as_str()
+            && message["profile"]["test"] == true
+        {
+            let mut command = Command::new(executable);
+            command.current_dir(Path::new(message["manifest_path"].as_str().unwrap()).parent().unwrap());
+            programs.push(TestProgram { name: message["target"]["name"].as_str().unwrap().to_owned(), command });
+        }
+    }
+    programs
+}
+
+/// Runs the programs one after another, and prints the output of each in one piece. Gives the names of those that fail.
+fn run_in_turn(programs: Vec<TestProgram>) -> Vec<String> {
+    let mut failed = Vec::new();
+    for TestProgram { name, mut command } in programs {
+        let Output { status, stdout, stderr } = command.env("NODEVOUCH_TEST_BUILT", "1").output().unwrap();
+        let [stdout, stderr] = [&stdout, &stderr].map(|bytes| String::from_utf8_lossy(bytes));
+        print!("---- {name}\n{stderr}{stdout}");
+        if !status.success() {
+            failed.push(name);
+        }
+    }
+    failed
+}
+
+/// `cargo test` runs one program at a time, which would leave the cores idle while the long ones wait for timeouts.
+fn run_side_by_side(filter: &[String]) -> bool {
+    let (mut queues, mut short) = (Vec::new(), Vec::new());
+    for mut program in test_programs() {
+        program.command.args(filter);
+        if LONG_PROGRAMS.contains(&program.name.as_str()) {
+            program.command.arg(format!("--test-threads={}", threads()));
+            queues.push(vec![program]);
+        } else {
+            short.push(program);
+        }
+    }
+    assert_eq!(queues.len(), LONG_PROGRAMS.len(), "one of {LONG_PROGRAMS:?} was not built");
+    let mut examples = tools::cargo(&["test", "--workspace", "--no-fail-fast", "--doc", "--"]);
+    examples.args(filter);
+    short.push(TestProgram { name: "examples in doc comments".to_owned(), command: examples });
+    if filter.is_empty() {
+        tools::install_for_tests();
         // In this process it would build the programs again, without the tests' features.
         let mut generated = Command::new(tools::target_folder().join("debug/xtask"));
-        generated.args(["generate", "--check"]).env("NODEVOUCH_TEST_BUILT", "1");
-        passes(&mut test(&[])) & (!flags.filter.is_empty() || passes(&mut generated))
+        generated.args(["generate", "--check"]);
+        short.push(TestProgram { name: "generated files".to_owned(), command: generated });
     }
+    queues.push(short);
+
+    eprintln!("Running the test programs side by side. Each prints its results when it ends.");
+    let failed: Vec<_> = std::thread::scope(|scope| {
+        let running: Vec<_> = queues.into_iter().map(|queue| scope.spawn(|| run_in_turn(queue))).collect();
+        running.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    });
+    if !failed.is_empty() {
+        eprintln!("error: these failed: {}", failed.join(", "));
+    }
+    failed.is_empty()
 }
 
 pub fn lint() -> bool {

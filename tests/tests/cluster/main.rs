@@ -1,4 +1,4 @@
-//! The tests on a real etcd and kube-apiserver. Each has a cluster of its own.
+//! The tests on a real etcd and kube-apiserver. Each has a cluster to itself while it runs.
 
 #![allow(clippy::unwrap_used)]
 
@@ -12,6 +12,7 @@ mod chart;
 mod coredns;
 mod credentials;
 mod devices;
+mod harness;
 mod hostile;
 mod kubeconfigs;
 mod labels;
