@@ -3,6 +3,8 @@
 use std::time::{Duration, Instant};
 
 use nodevouch_api::labels::VERIFIED;
+use nodevouch_api::nfd;
+use nodevouch_api::rule::RULES_CRD;
 use nodevouch_harness::nodes::{NODES, REPORTS, with_labels};
 use nodevouch_harness::process::Signal;
 use nodevouch_harness::programs::leader;
@@ -10,7 +12,7 @@ use nodevouch_harness::proxy::Fault as Injected;
 use nodevouch_harness::{Controller, until, until_equal};
 use serde_json::json;
 
-use crate::world::{AGENTS, World, name};
+use crate::world::{AGENTS, World, apply_rbac, name};
 
 pub type Fault = fn(&mut World);
 
@@ -99,6 +101,7 @@ pub fn broken_lists(world: &mut World) {
         ("nodes", "continue=e", Injected::Cut),
         ("nodereports", "", Injected::Status(500)),
         ("nodelabelrules", "", Injected::Cut),
+        ("nodefeaturerules", "", Injected::Cut),
     ] {
         let path = format!("/{resource}?");
         world.proxy.fail(move |line| (line.contains(&path) && line.contains(part)).then_some(fault));
@@ -106,7 +109,8 @@ pub fn broken_lists(world: &mut World) {
         // On the first page. Labels would outlast a write now, since each removal is checked live, so look for the write.
         world.cluster.patch_node("other-0", with_labels(json!({"nodevouch.io/probe": resource})));
         let goal = if world.long { 10.0 } else { 6.0 };
-        until("the list has kept failing", || world.total("watch_errors_total", &[resource]) >= goal);
+        let failures = |replica: &Controller| replica.find_metric("watch_errors_total", &[resource]);
+        until("the list has kept failing", || world.replicas.iter().filter_map(failures).sum::<f64>() >= goal);
         assert_eq!(world.total("patches_total", &[]), 0.0, "a Node was written before all {resource} were listed");
     }
     world.proxy.heal();
@@ -119,7 +123,7 @@ pub fn no_permissions(world: &mut World) {
     world.stir();
     world.proxy.cut_watches();
     world.until_felt("watch_errors_total", &[], 6.0);
-    world.cluster.apply_file("deploy/manifests/rbac.yaml");
+    apply_rbac(&world.cluster);
 }
 
 pub fn silence(world: &mut World) {
@@ -173,27 +177,32 @@ pub fn delete_reports(world: &mut World) {
     world.agents.iter().for_each(|agent| agent.signal(Signal::SIGCONT));
 }
 
-fn delete_crd(world: &mut World, plural: &str) {
-    let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{plural}.nodevouch.io");
-    world.cluster.admin.delete(&path).ok();
-    until_equal(|| world.cluster.admin.get(&path).status, 404);
+fn delete_crd(world: &mut World, crd: &str) {
+    world.delete_crd(crd);
     world.cluster.flush(&name(0));
-    world.cluster.apply_crds();
+    world.apply_crds();
     world.cluster.flush(&name(1));
 }
 
 pub fn delete_report_crd(world: &mut World) {
-    delete_crd(world, "nodereports");
+    delete_crd(world, "nodereports.nodevouch.io");
 }
 
 pub fn delete_rule_crd(world: &mut World) {
-    delete_crd(world, "nodelabelrules");
+    delete_crd(world, RULES_CRD);
     world.cluster.apply_rule(
         "first-back",
         json!({"match": [{"field": "name", "operator": "In", "values": ["none"]}], "labels": {"example.com/none": ""}}),
     );
     world.cluster.flush(&name(AGENTS - 1));
     world.apply_rules();
+}
+
+pub fn delete_feature_rule_crd(world: &mut World) {
+    delete_crd(world, nfd::RULES_CRD);
+    world.apply_feature_rule("first-back", json!([{"name": "gives nothing"}]));
+    world.cluster.flush(&name(AGENTS - 1));
+    world.apply_feature_rules();
 }
 
 /// The agents never get a new bundle, so they report again only if it is the same CA.

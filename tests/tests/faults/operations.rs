@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use nodevouch_api::rule::RULES_CRD;
 use nodevouch_harness::nodes::{RULES, rule};
 use nodevouch_harness::process::Signal;
 use nodevouch_harness::programs::leader;
-use nodevouch_harness::{until, until_equal};
+use nodevouch_harness::until;
 use serde_json::{Value, json};
 
 use crate::world::{World, every, half, name};
@@ -74,10 +75,8 @@ pub fn refused_successor(world: &mut World) {
 }
 
 pub fn crd_returns(world: &mut World) {
-    let path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodelabelrules.nodevouch.io";
-    world.cluster.admin.delete(path).ok();
-    until_equal(|| world.cluster.admin.get(path).status, 404);
-    world.cluster.apply_crds();
+    world.delete_crd(RULES_CRD);
+    world.apply_crds();
     world.cluster.apply_rule("half-b", half("b"));
     // The gap between the two is the fault.
     std::thread::sleep(Duration::from_secs(2));

@@ -7,15 +7,20 @@ use nodevouch_harness::nodes::{REPORTS, kubeadm_marks, rule};
 use nodevouch_harness::process::Process;
 use nodevouch_harness::proxy::Proxy;
 use nodevouch_harness::recorder::Recorder;
-use nodevouch_harness::{Cluster, Controller, NAMESPACE, in_parallel, until, until_equal};
+use nodevouch_harness::{Cluster, Controller, NAMESPACE, in_parallel, nfd, until, until_equal};
 use serde_json::{Value, json};
 
-/// Each node that has an agent. There are enough other nodes for a list to have several pages.
+/// Each node that has an agent.
 pub const AGENTS: usize = 6;
-const OTHERS: usize = 230;
-/// How many labels the rules and the facts give a verified worker.
-const EARNED: &str =
-    "node-role.kubernetes.io/worker,example.com/os=debian,facts.nodevouch.io/hostname,facts.nodevouch.io/os.id";
+/// Enough other nodes for a list to have several pages.
+pub const MANY_NODES: usize = 230;
+/// Enough for a change to half of them to engage the brake.
+pub const FEW_NODES: usize = 30;
+/// The labels that a verified worker has from rules, facts, NFD's built-in labels, a file and NodeFeatureRules.
+const EARNED: &str = "node-role.kubernetes.io/worker,example.com/os=debian,facts.nodevouch.io/hostname,\
+    facts.nodevouch.io/os.id,feature.node.kubernetes.io/system-os_release.ID=debian,example.com/from-file=x,\
+    example.com/source,example.com/reader,example.com/first,example.com/last,\
+    example.com/shared=last,!example.com/no-var";
 
 pub struct World {
     pub agents: Vec<Process>,
@@ -46,16 +51,24 @@ pub fn half(which: &str) -> Value {
     json!({"match": [{"field": "name", "operator": "Matches", "values": [pattern]}], "labels": {"example.com/half": which}})
 }
 
+pub fn apply_rbac(cluster: &Cluster) {
+    cluster.apply_rbac(NAMESPACE, &["nfd.enabled=true"]);
+}
+
 impl World {
-    pub fn start(seed: u64, long: bool, flags: &[&str]) -> Self {
+    pub fn start(seed: u64, long: bool, others: usize, flags: &[&str]) -> Self {
         let cluster = Cluster::start();
-        let others = if long { 3 * OTHERS } else { OTHERS };
+        let others = if long { 3 * MANY_NODES } else { others };
         in_parallel(others, |n| {
             cluster.add_node(&format!("other-{n}"), if n < 3 { kubeadm_marks() } else { json!({}) })
         });
         cluster.folder.write("host/etc/os-release", "ID=debian");
+        cluster.folder.write(&format!("host/{}/vendor", nfd::FILES), "example.com/from-file=x");
+        apply_rbac(&cluster);
+        cluster.apply_nfd_crd();
+        let flags = [&nfd::WRITABLE[..], &["--nfd"], flags].concat();
         let proxy = Proxy::start(&cluster);
-        let replicas = [(); 2].map(|()| cluster.start_controller(&proxy.url, NAMESPACE, flags).ready());
+        let replicas = [(); 2].map(|()| cluster.start_controller(&proxy.url, NAMESPACE, &flags).ready());
         let mut world = Self {
             recorder: Recorder::start(&cluster),
             agents: Vec::new(),
@@ -67,6 +80,7 @@ impl World {
             long,
             cluster,
         };
+        world.apply_feature_rules();
         world.apply_rules();
         until("the last rule is in force", || world.cluster.rule_status("half-b").is_object());
         (0..AGENTS).for_each(|index| world.start_agent(index, &world.cluster.join(&name(index))));
@@ -87,9 +101,22 @@ impl World {
         }
     }
 
+    pub fn delete_crd(&self, crd: &str) {
+        let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{crd}");
+        self.cluster.admin.delete(&path).ok();
+        until_equal(|| self.cluster.admin.get(&path).status, 404);
+    }
+
+    pub fn apply_crds(&self) {
+        self.cluster.apply_crds();
+        self.cluster.apply_nfd_crd();
+    }
+
     pub fn start_agent(&mut self, index: usize, token: &str) {
-        let mut agent = self.cluster.agent(&self.replicas[index % 2], token);
-        agent.args(["--interval=2s", "--hostname", &name(index), "--host-root"]).arg(self.cluster.folder.path("host"));
+        let mut agent = self.cluster.agent_on_host(&self.replicas[index % 2], token, &self.cluster.folder.path("host"));
+        // Reports take most of the suite's CPU. The checks wait for the first agent of each replica.
+        let interval = if self.long || index < self.replicas.len() { "--interval=2s" } else { "--interval=12s" };
+        agent.args([interval, "--hostname", &name(index)]);
         self.agents.push(self.cluster.start_agent(&format!("{}", self.agents.len()), &mut agent));
     }
 
