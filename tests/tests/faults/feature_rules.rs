@@ -134,3 +134,15 @@ pub fn rename_across_failover(world: &mut World) {
     world.apply_feature_rule(LAST, rules_of(LAST));
     world.until_feature_delays_are_over();
 }
+
+pub fn rename_source(world: &mut World) {
+    world.rename_feature_rule_there_and_back(SOURCE);
+}
+
+pub fn replace_source(world: &mut World) {
+    world.replace_feature_rule(SOURCE);
+}
+
+pub fn reader_returns_first(world: &mut World) {
+    world.restore_feature_rules_after_their_crd(&[READER]);
+}

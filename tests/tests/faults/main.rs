@@ -125,3 +125,16 @@ fn everyday_operations_on_node_feature_rules_lose_no_label() {
         ],
     );
 }
+
+#[test]
+fn everyday_operations_on_a_rule_whose_vars_another_reads_lose_no_label() {
+    run(
+        FEW_NODES,
+        SHORT_DELAY,
+        &[
+            ("the rule renamed", feature_rules::rename_source),
+            ("the rule replaced by force", feature_rules::replace_source),
+            ("the CRD deleted, and the reader restored first", feature_rules::reader_returns_first),
+        ],
+    );
+}
