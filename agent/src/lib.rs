@@ -10,9 +10,9 @@
 pub mod attest;
 mod blocking;
 pub mod collect;
-mod courier;
 pub mod flags;
 mod health;
+mod reporter;
 mod run;
 mod send;
 mod url;

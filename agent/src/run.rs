@@ -10,9 +10,9 @@ use tracing::{info, warn};
 
 use crate::attest::Attester;
 use crate::collect::Collector;
-use crate::courier::Courier;
 use crate::flags::Flags;
 use crate::health;
+use crate::reporter::Reporter;
 use crate::send::{Schedule, SendError};
 
 /// A slow chip takes a minute to derive an RSA key.
@@ -36,17 +36,17 @@ async fn work(flags: &Flags) -> Outcome {
     if flags.print {
         return print_report(flags, &mut collector).await;
     }
-    let mut courier = Courier::from_flags(flags).ok_or("--controller-url, --ca-file and a credential are needed")?;
+    let mut reporter = Reporter::from_flags(flags).ok_or("--controller-url, --ca-file and a credential are needed")?;
     if flags.once {
         let report = collector.collect().await;
-        let (node, _) = courier.deliver(&mut collector, report).await?;
+        let (node, _) = reporter.deliver(&mut collector, report).await?;
         info!(node, "the report was accepted");
         return Ok(());
     }
     // A file that is wrong from the start is a mistake to show. Later, it may only be half way through a rotation.
-    match courier.sender.credentials().await {
+    match reporter.sender.credentials().await {
         Err(SendError::File(error)) if !error.not_there_yet => Err(error.into()),
-        _ => report_for_ever(flags, collector, courier).await,
+        _ => report_for_ever(flags, collector, reporter).await,
     }
 }
 
@@ -69,15 +69,15 @@ async fn print_report(flags: &Flags, collector: &mut Collector) -> Outcome {
     Ok(())
 }
 
-async fn report_for_ever(flags: &Flags, mut collector: Collector, mut courier: Courier) -> Outcome {
+async fn report_for_ever(flags: &Flags, mut collector: Collector, mut reporter: Reporter) -> Outcome {
     let beat = |ready| flags.health_file.as_ref().map_or(Ok(()), |path| health::beat(path, ready));
     beat(false)?;
     let mut schedule = Schedule::new(flags.interval, Instant::now());
     loop {
         let report = collector.collect().await;
-        if schedule.should_send(&report, Instant::now()) || (!schedule.is_backing_off() && courier.tpm_is_back().await)
+        if schedule.should_send(&report, Instant::now()) || (!schedule.is_backing_off() && reporter.tpm_is_back().await)
         {
-            match courier.deliver(&mut collector, report).await {
+            match reporter.deliver(&mut collector, report).await {
                 Ok((node, report)) => {
                     if schedule.is_news(&report) {
                         info!(node, facts = report.facts.len(), "the report was accepted");

@@ -4,13 +4,10 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::ConfigMap;
-use nodevouch_api::ledger::{self, BrokenLedger, Ledger};
-use nodevouch_api::rule::RuleObject;
+use nodevouch_api::owned_keys::{self, StoredKeys, UnreadableKeys};
 use nodevouch_api::settings::{Settings, Writable};
 use nodevouch_api::status::{self, Status};
 use nodevouch_api::{INSTALLATION_LEASE, NAME};
-use nodevouch_engine::plan::Catalog;
-use nodevouch_engine::rules::Loader;
 
 use crate::error::{Error, Result};
 use crate::flags::Flags;
@@ -35,8 +32,8 @@ impl<'a> Installation<'a> {
         Ok(self.source.get::<ConfigMap>(&self.namespace, name)?.data.unwrap_or_default())
     }
 
-    pub fn ledger(&self) -> Result<std::result::Result<Ledger, BrokenLedger>> {
-        Ok(Ledger::parse(&self.data(ledger::CONFIG_MAP)?))
+    pub fn stored_keys(&self) -> Result<std::result::Result<StoredKeys, UnreadableKeys>> {
+        Ok(StoredKeys::parse(&self.data(owned_keys::CONFIG_MAP)?))
     }
 
     pub fn status(&self) -> Result<Status> {
@@ -48,17 +45,5 @@ impl<'a> Installation<'a> {
 
 /// For where the controller's settings are not known: its defaults, with every key writable.
 pub fn permissive_settings() -> Settings {
-    let all = || vec!["*".to_owned()];
-    Settings {
-        writable: Writable { labels: all(), taints: all(), annotations: all(), resources: all() },
-        ..Settings::default()
-    }
-}
-
-/// Compiles rules as the controller does.
-pub fn catalog(rules: impl IntoIterator<Item = RuleObject>, settings: &Settings, crd_uid: &str) -> Catalog {
-    let nothing = BTreeMap::new();
-    let mut loader = Loader::new(settings, &nothing);
-    rules.into_iter().for_each(|rule| loader.add(rule));
-    Catalog { crd_uid: Some(crd_uid.to_owned()), rules: loader.rules, ..Catalog::default() }
+    Settings { writable: Writable::everything(), ..Settings::default() }
 }

@@ -16,6 +16,7 @@ mod nfd;
 mod nodes;
 pub mod output;
 mod pods;
+mod rules;
 mod table;
 
 pub use commands::{corefile, inventory};

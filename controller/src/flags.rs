@@ -120,7 +120,7 @@ struct WritableFlags {
 
 #[derive(Debug, clap::Args)]
 pub struct NfdFlags {
-    /// Replace Node Feature Discovery: set its labels and run its rules. With crds, also print the CRD of its rules
+    /// Replace Node Feature Discovery: set its labels and run its rules. With crds, also print the CRDs of its rules and NodeFeatures
     #[arg(long, global = true)]
     pub nfd: bool,
     /// Run beside NFD and write none of its labels, so that doctor can list the differences. Overrides --nfd
@@ -129,17 +129,20 @@ pub struct NfdFlags {
     /// NFD's nfd-worker.conf. Only the options that change labels are used
     #[arg(long, value_name = "FILE")]
     nfd_config: Option<PathBuf>,
+    /// Read NodeFeatures only in these namespaces. By default, those in every namespace count
+    #[arg(long, value_name = "NAMESPACES", value_delimiter = ',', value_parser = namespace)]
+    nfd_feature_namespaces: Vec<String>,
 }
 
 impl NfdFlags {
     fn settings(&self) -> Result<Option<nfd::Settings>, String> {
         if !self.nfd && !self.nfd_compare {
-            return self
-                .nfd_config
-                .as_ref()
-                .map_or(Ok(None), |_| Err("--nfd-config needs --nfd or --nfd-compare".into()));
+            let has_options = self.nfd_config.is_some() || !self.nfd_feature_namespaces.is_empty();
+            let flag = if self.nfd_config.is_some() { "--nfd-config" } else { "--nfd-feature-namespaces" };
+            return if has_options { Err(format!("{flag} needs --nfd or --nfd-compare")) } else { Ok(None) };
         }
-        let (config, ignored) = self.nfd_config.as_deref().map(nfd_config::read).transpose()?.unwrap_or_default();
+        let (mut config, ignored) = self.nfd_config.as_deref().map(nfd_config::read).transpose()?.unwrap_or_default();
+        config.feature_namespaces.extend(self.nfd_feature_namespaces.iter().cloned());
         for option in ignored {
             tracing::warn!(code = "NfdOptionIgnored", "--nfd-config: {} is ignored", printable(&option));
         }

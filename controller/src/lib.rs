@@ -45,5 +45,5 @@ pub fn main() {
 
 fn crds(with_nfd: bool) -> String {
     let document = |crd| format!("---\n{}", serde_saphyr::to_string(&crd).expect("JSON is YAML"));
-    crds::all().into_iter().chain(with_nfd.then(crds::node_feature_rule)).map(document).collect()
+    crds::all().into_iter().chain(crds::of_nfd().into_iter().filter(|_| with_nfd)).map(document).collect()
 }

@@ -60,6 +60,10 @@ policy:
   confine: true
   # -- Add an admission policy that stops kubelets from setting labels under nodevouch.io/ and facts.nodevouch.io/. The API server then checks every kubelet's write
   reserveLabels: false
+  # -- Add an admission policy that lets a pod write only the NodeFeatures of its own Node. Before Kubernetes 1.30, this is ignored
+  bindNodeFeatures: false
+  # -- The service accounts that may still write any Node's NodeFeatures, each NAMESPACE/NAME
+  nodeFeatureWriters: []
 # -- Renew the leader's Lease in the API server's priority level for leader election. Before Kubernetes 1.29, this is ignored
 flowSchema: true
 brake:
@@ -78,7 +82,9 @@ nfd:
   compare: false
   # -- The options of NFD's worker, as in its chart's worker.config
   config: {}
-  # -- Install NodeFeatureRule's CRD, unless the cluster already has it. It is kept on uninstall
+  # -- The namespaces whose NodeFeatures count. Empty for all
+  featureNamespaces: []
+  # -- Install the CRDs of NodeFeatureRules and NodeFeatures, unless the cluster already has them. They are kept on uninstall
   installCRD: true
   mounts:
     # -- Mount features.d, where vendors' programs write labels. The kubelet creates a missing folder. On a read-only root it cannot, so turn off each mount that such hosts lack

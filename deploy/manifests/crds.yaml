@@ -142,6 +142,10 @@ spec:
                       description: The host has no such feature, so no term on it
                         matches.
                       type: boolean
+                    notFound:
+                      description: The agent found no file to read it from, and the
+                        Node has never had one.
+                      type: boolean
                     order:
                       description: Each device in the host's order, as the number
                         of its row from 0.
@@ -165,8 +169,8 @@ spec:
                 description: In NFD mode, the features that its labels and rules read.
                 type: object
               nfdKeys:
-                description: The keys that NFD mode owns on the Node. The leader writes
-                  this field, and no agent can.
+                description: The keys that NFD mode owns on the Node. The controller
+                  writes this field, and no agent can.
                 items:
                   description: One owner's keys, separated by spaces. NFD's own prefix
                     is left out, and a.{b,c} stands for a.b and a.c.
@@ -174,8 +178,8 @@ spec:
                     annotations:
                       type: string
                     by:
-                      description: The name of a NodeFeatureRule, or @built-in, @config
-                        or @files.
+                      description: The name of a NodeFeatureRule, or @built-in, @config,
+                        @files or @objects.
                       type: string
                     crd:
                       description: The start of the UID that the rules' CRD had.
@@ -185,14 +189,20 @@ spec:
                     resources:
                       type: string
                     revision:
-                      description: It changes when that rule's keys or templates do.
+                      description: It changes when the NodeFeatureRule's keys or templates
+                        do. For the others, it changes with --nfd-config.
+                      type: string
+                    rule:
+                      description: The name of the rule within it. For @objects, the
+                        NodeFeature's namespace and name, with * for the Node's name.
                       type: string
                     taints:
                       type: string
                   type: object
                 type: array
               nodeUID:
-                description: The UID of the Node that the credential proved.
+                description: The UID of the Node that the credential proved. After
+                  "unreported/", that of a Node that has only nfdKeys.
                 type: string
               pciCounts:
                 additionalProperties:
@@ -285,6 +295,10 @@ spec:
                 maxProperties: 32
                 minProperties: 1
                 type: object
+              brake:
+                description: Set to false, the brake holds back none of this rule's
+                  changes.
+                type: boolean
               deletionPolicy:
                 description: What becomes of a key's values when no rule names the
                   key any more.

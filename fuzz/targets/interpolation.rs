@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use nodevouch_api::ledger::Output;
+use nodevouch_api::owned_keys::Output;
 use nodevouch_api::report::Report;
 use nodevouch_api::syntax::is_label_value;
 use nodevouch_engine::rules::{Rendered, Subject, Template};

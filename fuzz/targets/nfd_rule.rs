@@ -1,19 +1,23 @@
 //! No template, no rule and no report makes NFD mode panic or overflow its stack, or gives a label that is invalid or
 //! protected.
 //!
-//! An input is a template, a zero byte, and a text that serves as a rule, a regular expression and a node's features.
+//! An input is a template, a zero byte, and a text that serves as a rule, a NodeFeature, a pattern and a node's features.
 
 #![no_main]
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use nodevouch_api::ledger::Output;
+use nodevouch_api::Node;
+use nodevouch_api::nfd::object::NODE_LABEL;
+use nodevouch_api::node_report::{NodeReport, NodeReportSpec};
+use nodevouch_engine::evidence::{CachedReport, FeatureObjects, NodeRecord};
+use nodevouch_api::owned_keys::{KnownFeatureRules, Output};
 use nodevouch_api::nfd::{Config, NodeKeys};
 use nodevouch_api::report::Report;
-use nodevouch_api::settings::Settings;
 use nodevouch_api::syntax::{is_label_key, is_label_value};
-use nodevouch_engine::nfd::{Catalog, FeatureRuleObject, RuleSet, Worker};
+use nodevouch_engine::nfd::{Before, Catalog, FeatureRuleObject, Loader, RuleSet, Worker};
 use nodevouch_engine::rules::{compile_go_pattern, compile_pattern};
 use serde_json::{Value, json};
 
@@ -66,17 +70,30 @@ fn evaluate(template: &str, rest: &str) {
         {"name": "b", "labels": {"b": rest}, "matchFeatures": version},
         serde_json::from_str::<Value>(rest).unwrap_or_default(),
     ]);
-    let (settings, mut catalog) = (Settings::default(), Catalog::new(Some("crd")));
-    catalog.add(&FeatureRuleObject { spec: json!({"rules": rules}), ..FeatureRuleObject::default() });
+    let mut loader = Loader::new(Some("crd"), Catalog::default(), KnownFeatureRules::new());
+    loader.add(&FeatureRuleObject { spec: json!({"rules": rules}), ..FeatureRuleObject::default() });
     let worker = Arc::new(Worker::new(&Config::default()).unwrap());
-    let rules = RuleSet::new(&worker, catalog, None, &settings, SystemTime::UNIX_EPOCH);
+    let before = Before::Stored(&KnownFeatureRules::new());
+    let rules = RuleSet::new(&worker, loader.finish(), before, &Arc::default(), SystemTime::UNIX_EPOCH);
     let devices = json!({"columns": "class vendor", "rows": format!("0302 10de\n{rest}"), "order": [0, 1, 7]});
     let features = json!({"nfd": {"pci.device": devices, "local.label": {"attributes": format!("v=1.2\n{rest}")}}});
     let Ok(report) = Report::parse(features.to_string().as_bytes()) else { return };
-    let evaluation = rules.evaluate("node", &report, &settings);
-    for (key, (value, _)) in evaluation.values.iter().filter(|(key, _)| key.output == Output::Label) {
-        assert!(is_label_key(&key.name) && is_label_value(value) && nodevouch::kubelet_can_set(&key.name));
+    let node = Node { name: "node".to_owned(), ..Node::default() };
+    let stored = CachedReport::whole(&NodeReport::new("node", NodeReportSpec { report, ..NodeReportSpec::default() }));
+    let mut record = NodeRecord::new(node.into(), Some(stored.into()), Duration::ZERO, SystemTime::UNIX_EPOCH);
+    let metadata = json!({"name": "vendor", "labels": {NODE_LABEL: "node"}});
+    let object = json!({"metadata": metadata, "spec": serde_json::from_str::<Value>(rest).unwrap_or_default()});
+    let mut objects = FeatureObjects::default();
+    objects.add(serde_json::from_value(object).unwrap(), &Config::default());
+    record.objects = objects.of("node");
+    let evaluation = rules.evaluate(&record).unwrap();
+    let mut owned = BTreeMap::new();
+    for statement in &evaluation.statements {
+        for (key, value) in statement.values() {
+            let is_allowed = is_label_key(&key.name) && is_label_value(value) && nodevouch::kubelet_can_set(&key.name);
+            assert!(key.output != Output::Label || is_allowed);
+            owned.insert(key, &*statement.owner);
+        }
     }
-    let owned = evaluation.values.iter().map(|(key, (_, owner))| (key, &**owner)).collect();
     assert!(NodeKeys::new(&owned).expand().keys().eq(owned.into_keys()));
 }

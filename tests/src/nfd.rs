@@ -11,6 +11,7 @@ use crate::programs::program;
 use crate::{Cluster, Controller, objects, repository, until};
 
 pub const FEATURE_RULES: &str = "/apis/nfd.k8s-sigs.io/v1alpha1/nodefeaturerules";
+pub const FEATURE_OBJECTS: &str = "/apis/nfd.k8s-sigs.io/v1alpha1/nodefeatures";
 pub const FILES: &str = "etc/kubernetes/node-feature-discovery/features.d";
 /// What the chart gives the controller for `nfd.enabled`, but for `--nfd`.
 pub const WRITABLE: [&str; 2] = ["--writable-resources=*", "--writable-annotations=feature.node.kubernetes.io/*"];
@@ -22,6 +23,13 @@ pub fn hosts() -> serde_json::Map<String, Value> {
 pub fn feature_rule(name: &str, rules: Value) -> Value {
     let version = nodevouch_api::nfd::API_VERSION;
     json!({"apiVersion": version, "kind": "NodeFeatureRule", "metadata": {"name": name}, "spec": {"rules": rules}})
+}
+
+/// As NVIDIA's gpu-feature-discovery names it.
+pub fn feature_object(namespace: &str, node: &str, spec: Value) -> Value {
+    let labels = json!({nodevouch_api::nfd::object::NODE_LABEL: node});
+    let metadata = json!({"name": format!("features-for-{node}"), "namespace": namespace, "labels": labels});
+    json!({"apiVersion": nodevouch_api::nfd::API_VERSION, "kind": "NodeFeature", "metadata": metadata, "spec": spec})
 }
 
 impl Cluster {
@@ -43,7 +51,9 @@ impl Cluster {
                 self.admin.apply(&crd).ok();
             }
         }
-        until("the CRD is served", || self.admin.get(FEATURE_RULES).status == 200);
+        until("the CRDs are served", || {
+            [FEATURE_RULES, FEATURE_OBJECTS].iter().all(|path| self.admin.get(path).status == 200)
+        });
     }
 
     /// The rules under which the hosts must get what they expect.

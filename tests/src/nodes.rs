@@ -13,7 +13,7 @@ pub const NODES: &str = "/api/v1/nodes";
 pub const REPORTS: &str = "/apis/nodevouch.io/v1/nodereports";
 pub const RULES: &str = "/apis/nodevouch.io/v1/nodelabelrules";
 pub const MACHINES: &str = "/apis/nodevouch.io/v1/nodemachines";
-pub const LEDGER: &str = "/api/v1/namespaces/nodevouch/configmaps/nodevouch-owned-keys";
+pub const OWNED_KEYS: &str = "/api/v1/namespaces/nodevouch/configmaps/nodevouch-owned-keys";
 
 pub type Labels = BTreeMap<String, String>;
 
@@ -156,9 +156,9 @@ impl Cluster {
         self.admin.apply(&machine).ok();
     }
 
-    /// The ledger's entry for labels, or nothing.
+    /// The stored list of owned labels, or nothing.
     pub fn owned_keys(&self) -> String {
-        self.admin.get(LEDGER).json()["data"]["keys.json"].as_str().unwrap_or_default().to_owned()
+        self.admin.get(OWNED_KEYS).json()["data"]["keys.json"].as_str().unwrap_or_default().to_owned()
     }
 
     pub fn rule_status(&self, name: &str) -> Value {

@@ -98,16 +98,30 @@ impl Collector {
     }
 
     async fn add_features(&mut self, report: &mut Report, host: &Arc<Host>) {
-        let mut features = Vec::new();
+        let (mut features, mut not_found) = (Vec::new(), Vec::new());
         for source in nfd::SOURCES {
             let is_disabled = self.flags.disable_sources.iter().any(|prefix| source.is_under(prefix));
             if let Some(selection) = self.wanted.nfd.get(source.feature).filter(|_| !is_disabled).cloned() {
                 let (name, host) = (feature_source(source.feature), Arc::clone(host));
                 match self.run(&name, move || nfd::Measured::read(source, &host, selection)).await {
                     Ok(measured) => features.push(measured),
-                    Err(error) => self.note(&[&name], Some(format!("unknown: {error}"))),
+                    Err(error) => {
+                        // A folder of local files that is not mounted says nothing of the host.
+                        if error.kind() == io::ErrorKind::NotFound && !source.feature.starts_with("local.") {
+                            not_found.push(source.feature);
+                        }
+                        self.note(&[&name], Some(format!("unknown: {error}")));
+                    }
                 }
             }
+        }
+        // The controller knows whether the host has ever had these. If it has, they stay unknown.
+        let mut fuller = report.clone();
+        for name in not_found {
+            fuller.nfd.insert(name, Feature::not_found().into());
+        }
+        if fuller.check().is_ok() {
+            *report = fuller;
         }
         nfd::fit(&mut features, report);
         for measured in features {

@@ -11,7 +11,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
 use nodevouch_api::attestation::{CHALLENGE_PATH, Challenge, ChallengeRequest, Challenges, PROOF_HEADER};
-use nodevouch_api::report::Report;
+use nodevouch_api::report::{PROVISIONAL_HEADER, Report};
 use nodevouch_api::text::excerpt;
 use nodevouch_api::wanted::Wanted;
 use nodevouch_process::files::FileError;
@@ -58,6 +58,8 @@ pub struct Answer {
     pub node: String,
     /// None from a controller that asks for nothing.
     pub wanted: Option<Wanted>,
+    /// The report was provisional, and is not stored.
+    pub send_again: bool,
 }
 
 pub struct Sender {
@@ -87,14 +89,16 @@ impl Sender {
         Ok(self.reading.run(move || files.read()).await??)
     }
 
-    pub async fn send(&self, report: &Report, secrets: &[Secret]) -> Result<Answer, SendError> {
+    pub async fn send(&self, report: &Report, secrets: &[Secret], is_provisional: bool) -> Result<Answer, SendError> {
         let body = report.to_json();
         let request = Request::post(self.url.path_to("/v1/report"));
+        let request = if is_provisional { request.header(PROVISIONAL_HEADER, "true") } else { request };
         let request = secrets
             .iter()
             .fold(request, |request, secret| request.header(PROOF_HEADER, secret.prove(&body).to_string()));
         let answer = self.post(request, body).await?;
-        Ok(Answer { node: field(&answer, "node"), wanted: serde_json::from_value(answer["wanted"].clone()).ok() })
+        let wanted = serde_json::from_value(answer["wanted"].clone()).ok();
+        Ok(Answer { node: field(&answer, "node"), wanted, send_again: answer["sendAgain"] == true })
     }
 
     pub async fn ask_for_challenges(&self, request: &ChallengeRequest) -> Result<Vec<Challenge>, SendError> {

@@ -2,7 +2,7 @@
 
 use nodevouch_api::node_report::NodeReport;
 use nodevouch_api::report::HOSTNAME;
-use nodevouch_engine::facts::{Comparison, NodeFacts, Tally};
+use nodevouch_engine::facts::{Comparer, Comparison, NodeFacts};
 
 use crate::error::{Error, Result};
 use crate::flags::Flags;
@@ -73,9 +73,9 @@ fn page(flags: &Flags, NodeFacts { hostname, facts, unknown, devices, pci_counts
 
 fn compare(flags: &Flags, source: &Source, wanted: &[String]) -> Result<bool> {
     let nodes = source.nodes(flags.selector.as_ref().map_or("", |(text, _)| text))?;
-    let mut tally = Tally::new(nodes.iter(), wanted);
-    source.visit(|stored: NodeReport| tally.add(&stored))?;
-    let comparison = tally.finish();
+    let mut comparer = Comparer::new(nodes.iter(), wanted);
+    source.visit(|stored: NodeReport| comparer.add(&stored))?;
+    let comparison = comparer.finish();
     if !structured(flags, &comparison) {
         let Comparison { items, unreported } = &comparison;
         let rows = items.iter().map(|group| {

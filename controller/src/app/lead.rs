@@ -2,9 +2,6 @@
 
 use std::sync::Arc;
 
-use nodevouch_api::settings::Settings;
-
-use crate::clock;
 use crate::flags::Flags;
 use crate::index::{Index, Watcher};
 use crate::reconcile::{Elector, InForce, Writer, hosts, machines, nodes, rules, serving, status};
@@ -13,7 +10,6 @@ use crate::telemetry::readiness::INSTALLATION;
 
 pub struct Leader<'a> {
     pub flags: &'a Flags,
-    pub settings: Arc<Settings>,
     pub namespace: &'a str,
     pub watcher: &'a Watcher,
     pub index: &'a Index,
@@ -23,7 +19,7 @@ pub struct Leader<'a> {
 impl Leader<'_> {
     /// A dry run takes no Lease, so that it can run beside a real controller.
     pub async fn pretend(&self) {
-        self.index.cluster().begin_term(None, clock::now());
+        self.index.begin_term(None);
         self.lead(&Writer::dry_run(&self.watcher.client)).await;
     }
 
@@ -39,20 +35,23 @@ impl Leader<'_> {
                 () = self.lead(&writer) => {}
             }
             self.telemetry.metrics.end_term();
-            self.index.cluster().end_term(clock::now());
+            // This replica may already have begun its next term.
+            if !elector.may_write() {
+                self.index.end_term();
+            }
         }
     }
 
     /// One term's work. It ends by being dropped.
     async fn lead(&self, writer: &Writer) {
-        let Self { flags, settings, namespace, watcher, index, telemetry } = self;
-        let (in_force, serving_policy) = (InForce::new(settings), flags.serving.policy());
+        let Self { flags, namespace, watcher, index, telemetry } = self;
+        let (in_force, serving_policy) = (InForce::new(index), flags.serving.policy());
         tokio::join!(
             rules::run(writer, index, &in_force, telemetry, (watcher, namespace)),
             nodes::run(writer, index, &in_force, telemetry),
-            status::run(writer, &in_force, &telemetry.events, namespace),
+            status::run(writer, index, &in_force, &telemetry.events, namespace),
             hosts::run(writer, index, watcher, &telemetry.events, &flags.hosts),
-            machines::run(writer, index),
+            machines::run(writer, index, &in_force),
             serving::run(writer, index, watcher, telemetry, serving_policy.as_ref()),
         );
     }

@@ -1,21 +1,23 @@
-//! Removes all that nodevouch owns. The ledger goes last, so that a second run can finish what a first began.
+//! Removes all that nodevouch owns. The list of owned keys goes last, so that a second run can finish what a first began.
 
 use std::collections::{BTreeMap, HashMap};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::core::ObjectMeta;
 use nodevouch_api::labels::is_built_in;
-use nodevouch_api::ledger::{self, BrokenLedger, DeletionPolicy, Key, Ledger, Output};
 use nodevouch_api::nfd::NodeKeys;
-use nodevouch_api::node_report::NodeReport;
+use nodevouch_api::node_report::{NodeReport, owner_uid};
+use nodevouch_api::owned_keys::{self, Key, Output, StoredKeys, UnreadableKeys};
 use nodevouch_api::status::{self, Status};
 use nodevouch_api::text::printable;
 use nodevouch_api::{INSTALLATION_LEASE, NAME, Node, Shared};
 use nodevouch_client::{ApiError, Client, Kind, Object, Options};
-use nodevouch_engine::outputs::{self, Changes};
+use nodevouch_engine::evidence::NodeRecord;
+use nodevouch_engine::outputs::Changes;
+use nodevouch_engine::ownership::{NodeState, RuleSet};
 use nodevouch_process::flags::print;
 use tracing::info;
 
@@ -38,7 +40,7 @@ pub enum PruneError {
     #[error(transparent)]
     Api(#[from] ApiError),
     #[error("BrokenOwnedKeys: {0}; restore it, or delete it and remove the rules' keys by hand")]
-    Ledger(#[from] BrokenLedger),
+    OwnedKeys(#[from] UnreadableKeys),
     #[error("ControllerRunning: {0} holds the Lease {1}/{NAME} and is renewing it; uninstall nodevouch first")]
     Running(String, String),
     #[error("AnotherInstallation: nodevouch in the namespace {0} has this cluster; pass --namespace {0}, or none")]
@@ -108,29 +110,31 @@ impl Pruner {
         Ok(stored.and_then(|stored| stored.data).unwrap_or_default())
     }
 
-    /// By each Node's UID. If NFD mode was turned off, or only compared, its keys have been handed back to NFD.
-    async fn nfd_keys(&self) -> Result<HashMap<String, Shared<NodeKeys>>, ApiError> {
-        let text = self.data(status::CONFIG_MAP).await?.remove(status::ENTRY).unwrap_or_default();
+    /// By each Node's UID.
+    async fn node_keys(&self) -> Result<HashMap<String, Shared<NodeKeys>>, ApiError> {
         let mut keys = HashMap::new();
-        if serde_json::from_str::<Status>(&text).is_ok_and(|status| status.settings.writes_nfd_keys()) {
-            let keep = |NodeReport { spec, .. }| keys.extend(spec.nfd_keys.map(|owned| (spec.node_uid, owned)));
-            match self.client.api("").visit(keep).await {
-                Ok(_) | Err(ApiError::MissingCrd(_)) => {}
-                Err(error) => return Err(error),
-            }
+        let keep = |NodeReport { spec, .. }| {
+            keys.extend(spec.nfd_keys.map(|owned| (owner_uid(&spec.node_uid).to_owned(), owned)))
+        };
+        match self.client.api("").visit(keep).await {
+            Ok(_) | Err(ApiError::MissingCrd(_)) => Ok(keys),
+            Err(error) => Err(error),
         }
-        Ok(keys)
     }
 
     async fn clean_nodes(&self) -> Result<(), PruneError> {
-        let (mut owned, nfd_keys) =
-            (Ledger::parse(&self.data(ledger::CONFIG_MAP).await?)?.keys, self.nfd_keys().await?);
-        owned.retain(|_, entry| entry.deletion_policy == DeletionPolicy::Delete);
+        let status = self.data(status::CONFIG_MAP).await?.remove(status::ENTRY).unwrap_or_default();
+        let settings = serde_json::from_str::<Status>(&status).unwrap_or_default().settings;
+        let rules = RuleSet::uninstalled(settings, StoredKeys::parse(&self.data(owned_keys::CONFIG_MAP).await?)?.keys);
+        let node_keys = self.node_keys().await?;
         let clean = async |node: Node| {
-            let built_in = node.labels.keys().filter(|key| is_built_in(key)).map(|key| Key::new(Output::Label, key));
-            let of_nfd = nfd_keys.get(&node.uid).into_iter().flat_map(|keys| keys.expand().into_keys());
-            let of_rules = owned.keys().cloned().chain(of_nfd).filter(|key| outputs::is_present(&node, key));
-            self.remove(&node, &Changes(built_in.chain(of_rules).map(|key| (key, None)).collect())).await.err()
+            let nfd_keys = node_keys.get(&node.uid).cloned();
+            let record =
+                NodeRecord { nfd_keys, ..NodeRecord::new(node.into(), None, Duration::ZERO, SystemTime::now()) };
+            let mut changes = rules.resolve(&NodeState::new(&record, None), &record.node, |_| true).changes();
+            let built_in = record.node.labels.keys().filter(|key| is_built_in(key));
+            changes.0.extend(built_in.map(|key| (Key::new(Output::Label, key), None)));
+            self.remove(&record.node, &changes).await.err()
         };
         let results = stream::iter(self.client.nodes().list().await?).map(clean).buffer_unordered(IN_FLIGHT);
         let mut failures: Vec<_> = results.filter_map(std::future::ready).collect().await;

@@ -14,7 +14,7 @@ use crate::flags::Flags;
 use crate::index::{self, Index, Watcher};
 use crate::reconcile::{Elector, Writer, installation, silence};
 use crate::telemetry::Telemetry;
-use crate::telemetry::readiness::{CACHES, FEATURE_RULES, INSTALLATION, STOPPING};
+use crate::telemetry::readiness::{CACHES, FEATURE_OBJECTS, FEATURE_RULES, INSTALLATION, STOPPING};
 
 /// For requests that are under way at the end. An agent that is cut off tries again.
 const DRAIN: Duration = Duration::from_secs(2);
@@ -27,7 +27,9 @@ pub async fn run(flags: &Flags) -> Result<(), Box<dyn std::error::Error>> {
     let namespace = flags.namespace.clone().or(own_namespace).unwrap_or_else(|| NAME.to_owned());
     let telemetry = Telemetry::start((!flags.dry_run).then(|| client.clone()));
     let readiness = &telemetry.readiness;
-    for cache in CACHES.into_iter().filter(|cache| *cache != FEATURE_RULES || settings.nfd.is_some()) {
+    for cache in
+        CACHES.into_iter().filter(|cache| ![FEATURE_RULES, FEATURE_OBJECTS].contains(cache) || settings.nfd.is_some())
+    {
         readiness.block(cache, "the first list");
     }
     if !flags.dry_run {
@@ -35,11 +37,10 @@ pub async fn run(flags: &Flags) -> Result<(), Box<dyn std::error::Error>> {
     }
     let watcher = Watcher::new(&client, &telemetry);
     let connections = servers::start(flags, &namespace, &watcher, &index, &telemetry)?;
-    tokio::spawn(index::feed(Arc::clone(&index), watcher.clone(), telemetry.clone()));
+    tokio::spawn(index::feed(Arc::clone(&index), watcher.clone(), telemetry.clone(), namespace.clone()));
 
     let elector = Arc::new(Elector::new(&client, &namespace, &index, readiness));
-    let leader =
-        Leader { flags, settings, namespace: &namespace, watcher: &watcher, index: &index, telemetry: &telemetry };
+    let leader = Leader { flags, namespace: &namespace, watcher: &watcher, index: &index, telemetry: &telemetry };
     let work = async {
         // A replica stands for election only once it could do the work.
         readiness.wait_until_ready(&CACHES).await;

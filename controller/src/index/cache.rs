@@ -1,14 +1,18 @@
-//! The engine's copy of the cluster behind a lock, and the channels that tell of changes to it.
+//! The engine's copy of the cluster behind a lock, and the channels that tell of changes to it. The lock stays in here.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::SystemTime;
 
 use futures::channel::mpsc;
 use nodevouch_api::Node;
 use nodevouch_api::nfd::{self, Selection};
+use nodevouch_api::owned_keys::KnownFeatureRules;
 use nodevouch_api::settings::Settings;
 use nodevouch_api::wanted::Wanted;
-use nodevouch_engine::evidence::{Cluster, NodeRecord};
+use nodevouch_engine::evidence::{Checkpoint, Cluster, CrdCheck, Givers, Heard, NodeRecord};
 use nodevouch_engine::nfd::Worker;
+use nodevouch_engine::ownership::{RuleSet, Tombstone};
 use nodevouch_engine::rules::Refusal;
 use nodevouch_engine::watched_rules::WatchedRules;
 use tokio::sync::watch;
@@ -22,6 +26,8 @@ pub struct Index {
     rules: Mutex<WatchedRules>,
     /// None unless NFD mode is on.
     pub nfd_worker: Option<Arc<Worker>>,
+    /// By which a Node's keys are stored with its first report.
+    rules_in_use: Mutex<Option<Arc<RuleSet>>>,
     /// The leader's queue of Nodes to plan.
     touched: Mutex<Option<mpsc::UnboundedSender<String>>>,
     /// Marked when something that we read of a Node or a report has changed.
@@ -48,6 +54,7 @@ impl Index {
             machines_changed: watch::Sender::default(),
             cluster: Mutex::new(Cluster::new(Arc::clone(settings))),
             rules: Mutex::new(WatchedRules::new(for_labels.clone(), nfd_worker.clone())),
+            rules_in_use: Mutex::default(),
             touched: Mutex::default(),
             nodes_changed: watch::Sender::default(),
             rules_changed: watch::Sender::default(),
@@ -57,20 +64,56 @@ impl Index {
         })
     }
 
-    pub fn cluster(&self) -> MutexGuard<'_, Cluster> {
-        lock(&self.cluster)
-    }
-
-    pub fn rules(&self) -> MutexGuard<'_, WatchedRules> {
-        lock(&self.rules)
+    /// Answers a question from the cache.
+    pub fn read<T>(&self, question: impl FnOnce(&Cluster) -> T) -> T {
+        question(&lock(&self.cluster))
     }
 
     pub fn record(&self, name: &str) -> Option<NodeRecord> {
-        self.cluster().record(name).cloned()
+        self.read(|cluster| cluster.record(name).cloned())
     }
 
     pub fn records(&self) -> Vec<NodeRecord> {
-        self.cluster().records().cloned().collect()
+        self.read(|cluster| cluster.records().cloned().collect())
+    }
+
+    /// Makes a change that gives the Nodes to plan again.
+    pub(super) fn update(&self, change: impl FnOnce(&mut Cluster, SystemTime) -> Vec<String>) {
+        let touched = change(&mut lock(&self.cluster), clock::now());
+        if !touched.is_empty() {
+            self.plan_again(touched);
+            self.nodes_changed.send_replace(());
+        }
+    }
+
+    /// Makes a change that tells whether the leader must read the rules again.
+    pub(super) fn update_rules(&self, change: impl FnOnce(&mut WatchedRules) -> bool) {
+        if change(&mut lock(&self.rules)) {
+            self.keep(&self.wanted());
+            self.rules_changed.send_replace(());
+        }
+    }
+
+    /// What agents are asked for.
+    pub fn wanted(&self) -> Arc<Wanted> {
+        lock(&self.rules).wanted()
+    }
+
+    pub(super) fn known_feature_rules(&self) -> KnownFeatureRules {
+        lock(&self.rules).known_feature_rules()
+    }
+
+    pub fn rules_in_use(&self) -> Option<Arc<RuleSet>> {
+        lock(&self.rules_in_use).clone()
+    }
+
+    pub fn use_rules(&self, rules: Option<Arc<RuleSet>>) {
+        *lock(&self.rules_in_use) = rules;
+    }
+
+    /// For the rules that a live list does not have.
+    pub fn tombstones(&self, is_listed: impl Fn(&str) -> bool) -> BTreeMap<String, Tombstone> {
+        lock(&self.rules).tombstones(is_listed)
     }
 
     /// The name of every Node now, and then of each Node that changes.
@@ -82,8 +125,7 @@ impl Index {
     }
 
     pub fn plan_all_again(&self) {
-        let names = self.cluster().names();
-        self.plan_again(names);
+        self.plan_again(self.read(Cluster::names));
     }
 
     fn plan_again(&self, names: Vec<String>) {
@@ -93,21 +135,62 @@ impl Index {
         }
     }
 
-    pub fn touch(&self, names: Vec<String>) {
-        if !names.is_empty() {
-            self.plan_again(names);
-            self.nodes_changed.send_replace(());
-        }
-    }
-
     /// Takes in a Node from a call's answer, ahead of the watch.
     pub fn saw_node(&self, node: Node) {
-        let touched = self.cluster().saw_node(node, clock::now());
-        self.touch(touched);
+        self.update(|cluster, now| cluster.saw_node(node, now));
+    }
+
+    pub fn wrote_report(&self, name: &str, version: &str) {
+        lock(&self.cluster).wrote_report(name, version);
+    }
+
+    pub fn heard_from(&self, node: &Node) {
+        lock(&self.cluster).heard_from(node, clock::now());
+    }
+
+    pub fn merge_heard(&self, shared: &Heard) -> Heard {
+        lock(&self.cluster).merge_heard(shared, clock::now())
+    }
+
+    pub fn follow_clock(&self, before: SystemTime) {
+        lock(&self.cluster).follow_clock(before, clock::now());
+    }
+
+    pub fn begin_term(&self, inherited: Option<Checkpoint>) {
+        lock(&self.cluster).begin_term(inherited, clock::now());
+    }
+
+    pub fn end_term(&self) {
+        lock(&self.cluster).end_term(clock::now());
+    }
+
+    pub fn checkpoint(&self) -> Checkpoint {
+        self.read(|cluster| cluster.checkpoint(clock::now()))
+    }
+
+    pub fn settle(&self, node: &Node, copy_checked: bool) {
+        lock(&self.cluster).settle(node, copy_checked);
+    }
+
+    pub fn remember_givers(&self, node: &Node, givers: Givers) {
+        lock(&self.cluster).remember_givers(node, givers);
+    }
+
+    pub fn end_grace(&self, node: &Node) {
+        lock(&self.cluster).end_grace(node);
+        self.nodes_changed.send_replace(());
+    }
+
+    pub fn restart_grace(&self, node: &Node) {
+        lock(&self.cluster).restart_grace(node, clock::now());
+    }
+
+    pub fn end_deletions(&self, check: &CrdCheck) {
+        self.update(|cluster, now| cluster.end_deletions(check, now));
     }
 
     /// Has the cache keep this of each report from now on, which can take a new list of the reports.
-    pub fn keep(&self, wanted: &Wanted) {
+    fn keep(&self, wanted: &Wanted) {
         self.to_keep.send_if_modified(|to_keep| {
             let is_more = !to_keep.includes(wanted);
             to_keep.add(wanted);

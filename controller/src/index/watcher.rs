@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use kube::Resource;
 use nodevouch_client::{Api, ApiError, Client, Object, WATCH_TIMEOUT, WatchEnd, WatchEvent};
-use nodevouch_engine::evidence::Event;
+use nodevouch_engine::evidence::{Event, ListedNames};
 use nodevouch_process::backoff::Backoff;
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
@@ -23,6 +23,21 @@ pub struct Watcher {
     pub client: Client,
     pub readiness: Arc<Readiness>,
     metrics: Arc<Metrics>,
+}
+
+/// The objects of one kind.
+pub struct Followed<K: 'static> {
+    pub api: Api<K>,
+    /// The name under which the caller keeps an object.
+    pub name: fn(&K) -> String,
+    /// It keeps the replica from being ready until the first list is whole.
+    pub blocker: Option<&'static str>,
+}
+
+impl<K> Followed<K> {
+    pub fn cache(api: Api<K>, name: fn(&K) -> String, blocker: &'static str) -> Self {
+        Self { api, name, blocker: Some(blocker) }
+    }
 }
 
 /// What is known of one named object.
@@ -50,20 +65,19 @@ impl Watcher {
         Self { client: client.clone(), readiness, metrics }
     }
 
-    /// Hands every event to `handle`. Until the first list is whole, `blocker` keeps the replica from being ready.
+    /// Hands every event to `handle`.
     ///
     /// Every failure leads to a new list. The API server may have come back from a snapshot of etcd, and a watch from
     /// a version that it has not reached again would show nothing.
-    pub async fn follow<K: DeserializeOwned>(&self, api: Api<K>, blocker: Option<&str>, handle: impl FnMut(Event<K>)) {
-        self.follow_if_served(api, blocker, handle, |_| false).await;
+    pub async fn follow<K: DeserializeOwned>(&self, objects: Followed<K>, handle: impl FnMut(Event<K>)) {
+        self.follow_if_served(objects, handle, |_| false).await;
     }
 
     /// The same for a kind that a cluster need not have. `excuses` is shown each failure, and tells whether the replica
     /// goes on without the objects. They are then asked for again from time to time.
     pub async fn follow_if_served<K: DeserializeOwned>(
         &self,
-        api: Api<K>,
-        blocker: Option<&str>,
+        Followed { api, name, blocker }: Followed<K>,
         mut handle: impl FnMut(Event<K>),
         mut excuses: impl FnMut(&ApiError) -> bool,
     ) {
@@ -71,9 +85,14 @@ impl Watcher {
         let clear = || blocker.into_iter().for_each(|blocker| self.readiness.clear(blocker));
         loop {
             handle(Event::ListStarted);
-            let error = match api.visit(|object| handle(Event::Listed(object))).await {
+            let mut names = ListedNames::default();
+            let on_listed = |object| {
+                names.add(name(&object));
+                handle(Event::Listed(object));
+            };
+            let error = match api.visit(on_listed).await {
                 Ok(version) => {
-                    handle(Event::ListEnded);
+                    handle(Event::ListEnded(names));
                     clear();
                     was_excused = false;
                     watch_until_failure(&api, version, &mut handle).await
@@ -114,14 +133,14 @@ impl Watcher {
                 let object = match event {
                     Event::ListStarted => return listed = None,
                     Event::Listed(object) => return listed = Some(object),
-                    Event::ListEnded => listed.take(),
+                    Event::ListEnded(_) => listed.take(),
                     Event::Applied(object) => Some(object),
                     Event::Deleted(_) => None,
                 };
                 sender.send_replace(object.map_or(Seen::Absent, Seen::Present));
             };
             tokio::select! {
-                () = watcher.follow(api, blocker, handle) => {}
+                () = watcher.follow(Followed { api, name: |_| String::new(), blocker }, handle) => {}
                 () = sender.closed() => {}
             }
         });

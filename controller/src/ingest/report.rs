@@ -10,9 +10,10 @@ use axum::{Extension, Json, Router};
 use http::HeaderMap;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use nodevouch_api::attestation::{CHALLENGE_PATH, Challenges};
-use nodevouch_api::report::{MAX_REPORT_BYTES, Report, ReportError};
+use nodevouch_api::report::{MAX_REPORT_BYTES, PROVISIONAL_HEADER, Report, ReportError};
 use nodevouch_api::wanted::Wanted;
 use nodevouch_client::Client;
+use nodevouch_engine::evidence::intake::to_ask;
 use tracing::info;
 
 use super::attest::Challenger;
@@ -20,7 +21,6 @@ use super::refusal::{Code, Refusal, check_ready};
 use super::serve::{CLIENT_TIMEOUT, Peer};
 use super::store::{Store, Stored};
 use super::verify::{VerifiedNode, Verifier};
-use crate::clock;
 use crate::index::Index;
 use crate::limit::{Limiter, Rate};
 use crate::lock::lock;
@@ -28,8 +28,6 @@ use crate::telemetry::Telemetry;
 
 /// A flood of refusals must not become a flood of log lines. The metric counts them all.
 const LOGGED_REFUSALS: Rate = Rate { burst: 20, every: Duration::from_secs(1) };
-/// The first release's agent refuses an answer of over 16 KiB.
-const SHORT_ANSWER_BYTES: usize = 12 * 1024;
 
 /// The answer to a report that was taken.
 #[derive(serde::Serialize, schemars::JsonSchema)]
@@ -39,6 +37,9 @@ pub struct Accepted {
     /// What the rules read. An agent adds it to what it reports.
     #[serde(skip_serializing_if = "Option::is_none")]
     wanted: Option<Wanted>,
+    /// The report came with the header Nodevouch-Provisional and lacks some of that, so it is not stored.
+    #[serde(rename = "sendAgain", default, skip_serializing_if = "std::ops::Not::not")]
+    send_again: bool,
 }
 
 struct Receiver {
@@ -56,7 +57,10 @@ pub fn routes(
     index: &Arc<Index>,
     telemetry: &Telemetry,
 ) -> Router {
-    let outcomes = [Ok(Stored::Written), Ok(Stored::Unchanged)].into_iter().chain(Code::ALL.iter().copied().map(Err));
+    let outcomes = [Stored::Written, Stored::Unchanged, Stored::Provisional]
+        .map(Ok)
+        .into_iter()
+        .chain(Code::ALL.iter().copied().map(Err));
     for (outcome, code) in outcomes.map(metric_labels) {
         telemetry.metrics.expect_report(outcome, &code);
     }
@@ -106,6 +110,7 @@ fn metric_labels(result: Result<Stored, Code>) -> (&'static str, String) {
     match result {
         Ok(Stored::Written) => ("accepted", "Stored".to_owned()),
         Ok(Stored::Unchanged) => ("accepted", "Unchanged".to_owned()),
+        Ok(Stored::Provisional) => ("accepted", "Provisional".to_owned()),
         Err(code) => (if code.status().is_server_error() { "failed" } else { "refused" }, format!("{code:?}")),
     }
 }
@@ -143,25 +148,16 @@ impl Receiver {
     ) -> Result<(Accepted, Stored), Refusal> {
         let (node, body) = (verified.node(), read(body).await?);
         let (report, proven) = (Report::parse(&body)?, self.challenger.check(verified, headers, &body).await?);
-        let wanted = self.index.rules().wanted();
-        let accepted = Accepted { node: node.name.clone(), wanted: to_ask(&wanted, &report) };
-        let stored = self.store.store(verified, (report, &proven), &wanted).await?;
-        self.index.cluster().heard_from(node, clock::now());
+        let wanted = self.index.wanted();
+        let send_again = headers.contains_key(PROVISIONAL_HEADER) && !report.answers(&wanted);
+        let accepted = Accepted { node: node.name.clone(), wanted: to_ask(&wanted, &report), send_again };
+        if send_again {
+            return Ok((accepted, Stored::Provisional));
+        }
+        let stored = self.store.store(verified, report, &proven, &wanted).await?;
+        self.index.heard_from(node);
         Ok((accepted, stored))
     }
-}
-
-/// Where all of it would make a long answer, an agent is told only what it does not report by itself, and an agent
-/// that cannot be asked is told nothing.
-fn to_ask(wanted: &Wanted, report: &Report) -> Option<Wanted> {
-    let can_be_asked = report.looked.is_some();
-    let mut wanted = wanted.clone();
-    wanted.nfd.retain(|_, _| can_be_asked);
-    if wanted.facts.iter().map(|name| name.len() + 8).sum::<usize>() < SHORT_ANSWER_BYTES {
-        return Some(wanted);
-    }
-    wanted.facts.retain(|name| Report::is_listed(name));
-    can_be_asked.then_some(wanted)
 }
 
 async fn read(body: Body) -> Result<Bytes, Refusal> {

@@ -57,15 +57,17 @@ fn render(index: &Arc<Index>, telemetry: &Telemetry) -> String {
     for state in Machine::VALUES {
         machines.get_or_create(&labels([("state", state)])).set(0);
     }
-    for record in index.cluster().records() {
-        let verdict = record.node.classify();
-        let flags = [record.is_verified(), verdict.schedulable, verdict.endpoint];
-        *counts.entry((role_value(verdict.control_plane_trust), flags)).or_insert(0) += 1;
-        if let Some(state) = record.machine_value() {
-            machines.get_or_create(&labels([("state", state)])).inc();
+    index.read(|cluster| {
+        for record in cluster.records() {
+            let verdict = record.node.classify();
+            let flags = [record.is_verified(), verdict.schedulable, verdict.endpoint];
+            *counts.entry((role_value(verdict.control_plane_trust), flags)).or_insert(0) += 1;
+            if let Some(state) = record.machine_value() {
+                machines.get_or_create(&labels([("state", state)])).inc();
+            }
+            without_agent.inc_by(i64::from(!record.is_verified() && !record.node.can_run_agent()));
         }
-        without_agent.inc_by(i64::from(!record.is_verified() && !record.node.can_run_agent()));
-    }
+    });
     for ((role, flags), count) in counts {
         let [verified, schedulable, endpoint] = flags.map(bool_value);
         let verdict =
@@ -98,11 +100,13 @@ impl Collector for LastReports {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let help = "When a node last reported, as far as this replica knows.";
         let mut family = encoder.encode_descriptor("last_report_timestamp_seconds", help, None, MetricType::Gauge)?;
-        for record in self.0.cluster().records().filter(|record| record.is_verified()) {
-            if let Some(time) = record.last_heard {
-                family.encode_family(&[("node", record.node.name())])?.encode_gauge(&(unix(time) as i64))?;
+        self.0.read(|cluster| {
+            for record in cluster.records().filter(|record| record.is_verified()) {
+                if let Some(time) = record.last_heard {
+                    family.encode_family(&[("node", record.node.name())])?.encode_gauge(&(unix(time) as i64))?;
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

@@ -6,7 +6,7 @@ use nodevouch_api::Node;
 use nodevouch_api::node_report::NodeReport;
 use nodevouch_api::syntax::is_dns_label;
 use nodevouch_client::{ApiError, Client};
-use nodevouch_engine::facts::{Comparison, NodeFacts, Tally};
+use nodevouch_engine::facts::{Comparer, Comparison, NodeFacts};
 use nodevouch_engine::node_port::NodePort;
 
 use crate::ingest::{Code, Refusal};
@@ -18,9 +18,9 @@ pub async fn facts(client: &Client, node: &Node, wanted: &[String]) -> Result<No
 }
 
 pub async fn comparison(client: &Client, nodes: Vec<&Node>, wanted: &[String]) -> Result<Comparison, Refusal> {
-    let mut tally = Tally::new(nodes.into_iter(), wanted);
-    client.api::<NodeReport>("").visit(|stored| tally.add(&stored)).await?;
-    Ok(tally.finish())
+    let mut comparer = Comparer::new(nodes.into_iter(), wanted);
+    client.api::<NodeReport>("").visit(|stored| comparer.add(&stored)).await?;
+    Ok(comparer.finish())
 }
 
 pub async fn node_port(client: &Client, service: &str, port: Option<&str>) -> Result<NodePort, Refusal> {

@@ -119,7 +119,8 @@ async fn select(server: &Server, options: &Options) -> Result<(Vec<NodeRecord>, 
     let permit =
         tokio::time::timeout(MAX_WAIT, Arc::clone(&server.lists).acquire_owned()).await.ok().and_then(Result::ok);
     let permit = permit.ok_or_else(|| Refusal::new(Code::Overloaded, "too many lists are being read"))?;
-    Ok((server.index.cluster().records().filter(|record| options.selects(&record.node)).cloned().collect(), permit))
+    let is_selected = |record: &&NodeRecord| options.selects(&record.node);
+    Ok((server.index.read(|cluster| cluster.records().filter(is_selected).cloned().collect()), permit))
 }
 
 fn to_json(answer: &impl Serialize) -> Vec<u8> {

@@ -74,6 +74,11 @@ impl Elector {
     pub async fn campaign(&self) {
         let mut observed = Observed::new(Instant::now());
         loop {
+            if let Some(before) = clock::follow_step() {
+                warn!("the wall clock has been set; every grace and removal delay starts again");
+                self.index.follow_clock(before);
+                self.step_down();
+            }
             let timed_out = |_| Err(ApiError::Unreachable("the Lease: no answer in time".to_owned()));
             match timeout(CALL, self.take_or_renew(&mut observed)).await.unwrap_or_else(timed_out) {
                 Ok(()) => self.state.send_modify(|state| state.lease_exists = true),
@@ -108,11 +113,7 @@ impl Elector {
         }
         let mut lease = lease.unwrap_or_else(|| blank(NAME));
         // A new leader passes on the last one's checkpoint until its own cache has taken that in.
-        let checked = if is_ours && self.may_write() {
-            Some(self.index.cluster().checkpoint(clock::now()))
-        } else {
-            checkpoint(&lease)
-        };
+        let checked = if is_ours && self.may_write() { Some(self.index.checkpoint()) } else { checkpoint(&lease) };
         let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(Timestamp::now())));
         if !is_ours {
             spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
@@ -128,7 +129,7 @@ impl Elector {
         let is_new_term = !(is_ours && self.may_write());
         if is_new_term {
             info!(identity = self.identity, "this replica is the leader");
-            self.index.cluster().begin_term(checked, clock::now());
+            self.index.begin_term(checked);
         }
         self.state.send_modify(|state| {
             state.term += u64::from(is_new_term);
@@ -144,7 +145,7 @@ impl Elector {
 
     /// Gives the Lease up, once all writing has stopped, so that the next leader need not wait it out.
     pub async fn resign(&self) {
-        let checked = self.may_write().then(|| self.index.cluster().checkpoint(clock::now()));
+        let checked = self.may_write().then(|| self.index.checkpoint());
         self.state.send_modify(|state| state.valid_until = None);
         let release = async {
             // A renewal that was under way may land between the read and the write.

@@ -1,36 +1,28 @@
 //! What the leader's jobs share during one term.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use nodevouch_api::settings::Settings;
 use nodevouch_api::status::NfdProblem;
-use nodevouch_engine::brake::Brakes;
-use nodevouch_engine::denial::Denials;
-use nodevouch_engine::ownership::RuleSet;
+use nodevouch_engine::leader::Leader;
 use tokio::sync::{SetOnce, watch};
 
+use crate::index::Index;
+
 pub struct InForce {
-    pub settings: Arc<Settings>,
-    /// None until the rules have been read. Their keys are stored before they get here.
-    pub rules: Mutex<Option<Arc<RuleSet>>>,
+    pub leader: Mutex<Leader>,
     /// Set once the rules have been read, or have failed to be. Rules that cannot be read hold up no other label.
     pub first_attempt: SetOnce<()>,
-    pub brakes: Mutex<Brakes>,
-    pub denials: Mutex<Denials>,
     /// None until the NodeFeatureRules have been read.
     pub nfd_problems: Mutex<Option<Vec<NfdProblem>>>,
-    /// Marked when a Node has met a brake, or when the denials or those problems have changed.
+    /// Marked when a Node has met a brake, or when something that the leader publishes has changed.
     pub changed: watch::Sender<()>,
 }
 
 impl InForce {
-    pub fn new(settings: &Arc<Settings>) -> Self {
+    pub fn new(index: &Index) -> Self {
         Self {
-            settings: Arc::clone(settings),
-            rules: Mutex::default(),
+            leader: Leader::new(&index.settings, index.nfd_worker.clone()).into(),
             first_attempt: SetOnce::new(),
-            brakes: Mutex::new(Brakes::new(settings.brake, &Default::default())),
-            denials: Mutex::default(),
             nfd_problems: Mutex::default(),
             changed: watch::Sender::default(),
         }

@@ -1,6 +1,5 @@
 //! The leader's work. Each job runs on the one [`runner`], and writes through the one [`Writer`].
 
-mod crd;
 mod election;
 pub mod hosts;
 mod in_force;

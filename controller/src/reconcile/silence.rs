@@ -44,7 +44,7 @@ pub async fn run(
                 if in_touch_since.get_or_insert_with(Instant::now).elapsed() < silent_after / 2
                     || !elector.may_write() => {}
             Ok(()) => {
-                let silent = index.cluster().newly_silent(silent_after, clock::now());
+                let silent = index.read(|cluster| cluster.newly_silent(silent_after, clock::now()));
                 for (node, since) in silent {
                     if let Err(error) = mark(writer, telemetry, &node, since).await {
                         warn!("the Node {} cannot be marked as silent: {error}", node.name);
@@ -53,7 +53,7 @@ pub async fn run(
             }
             Err(error) => {
                 warn!("silent agents cannot be found without the Lease {LEASE}: {error}");
-                index.cluster().merge_heard(&Heard::default(), clock::now());
+                index.merge_heard(&Heard::default());
                 in_touch_since = None;
             }
         }
@@ -67,7 +67,7 @@ async fn share(leases: &Api<Lease>, index: &Index) -> Result<(), ApiError> {
         let mut lease = leases.find(LEASE).await?.unwrap_or_else(|| blank(LEASE));
         let text = lease.metadata.annotations.get_or_insert_default().entry(ANNOTATION.to_owned()).or_default();
         let shared = Heard::parse(text);
-        let merged = index.cluster().merge_heard(&shared, clock::now());
+        let merged = index.merge_heard(&shared);
         if merged == shared {
             return Ok(());
         }

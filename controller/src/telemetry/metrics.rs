@@ -15,6 +15,12 @@ pub fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Vec<(&'static
     pairs.map(|(name, value)| (name, value.to_owned())).into()
 }
 
+pub struct RuleState {
+    pub name: String,
+    pub is_accepted: bool,
+    pub is_braked: bool,
+}
+
 pub struct Metrics {
     reports: Labelled<Counter>,
     report_seconds: Histogram,
@@ -104,13 +110,13 @@ impl Metrics {
         self.expiry.get_or_create(&labels([("certificate", certificate)])).set(unix_time);
     }
 
-    /// Whether each rule's brake is engaged, whether it is accepted, and its name. Only the leader has any.
-    pub fn rules(&self, rules: Vec<(bool, bool, String)>) {
+    /// Only the leader has any.
+    pub fn rules(&self, rules: Vec<RuleState>) {
         self.rules_accepted.clear();
         self.rules_braked.clear();
-        for (braked, accepted, name) in rules {
-            self.rules_accepted.get_or_create(&labels([("rule", &name)])).set(accepted.into());
-            self.rules_braked.get_or_create(&labels([("rule", &name)])).set(braked.into());
+        for RuleState { name, is_accepted, is_braked } in rules {
+            self.rules_accepted.get_or_create(&labels([("rule", &name)])).set(is_accepted.into());
+            self.rules_braked.get_or_create(&labels([("rule", &name)])).set(is_braked.into());
         }
     }
 

@@ -10,6 +10,7 @@ pub const REPORTS: &str = "nodereports";
 pub const RULES: &str = "nodelabelrules";
 pub const MACHINES: &str = "nodemachines";
 pub const FEATURE_RULES: &str = "nodefeaturerules";
+pub const FEATURE_OBJECTS: &str = "nodefeatures";
 pub const CERTIFICATE: &str = "certificate";
 pub const CA_SECRET: &str = "ca-secret";
 pub const CA_BUNDLE: &str = "ca-bundle";
@@ -19,7 +20,7 @@ pub const INSTALLATION: &str = "installation";
 pub const STOPPING: &str = "stopping";
 
 /// Nothing is planned or answered until these have been listed whole.
-pub const CACHES: [&str; 5] = [NODES, REPORTS, RULES, MACHINES, FEATURE_RULES];
+pub const CACHES: [&str; 6] = [NODES, REPORTS, RULES, MACHINES, FEATURE_RULES, FEATURE_OBJECTS];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Blocker {

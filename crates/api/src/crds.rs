@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::machine::NodeMachine;
 use crate::nfd::crd::NodeFeatureRule;
+use crate::nfd::object::NodeFeature;
 use crate::node_report::NodeReport;
 use crate::report::Report;
 use crate::rule::NodeLabelRule;
@@ -14,8 +15,8 @@ pub fn all() -> Vec<Value> {
     [NodeReport::crd(), NodeLabelRule::crd(), NodeMachine::crd()].map(finish).into()
 }
 
-pub fn node_feature_rule() -> Value {
-    finish(NodeFeatureRule::crd())
+pub fn of_nfd() -> Vec<Value> {
+    [NodeFeature::crd(), NodeFeatureRule::crd()].map(finish).into()
 }
 
 fn finish(crd: impl serde::Serialize) -> Value {

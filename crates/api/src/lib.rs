@@ -6,7 +6,6 @@ pub mod attestation;
 pub mod crds;
 pub mod devices;
 pub mod labels;
-pub mod ledger;
 #[cfg(feature = "kubernetes")]
 pub mod machine;
 pub mod nfd;
@@ -14,6 +13,7 @@ mod node;
 #[cfg(feature = "kubernetes")]
 pub mod node_report;
 mod nullable;
+pub mod owned_keys;
 mod pairs;
 pub mod quantity;
 pub mod report;

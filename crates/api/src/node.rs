@@ -5,7 +5,7 @@ mod json;
 use nodevouch::{Address, NodeView, Taint, Verdict, classify_view};
 
 use crate::labels::LEGACY_TAINTS;
-use crate::ledger::Output;
+use crate::owned_keys::Output;
 use crate::pairs::{Pairs, Pool};
 use crate::quantity::whole_number;
 use crate::settings::Writable;

@@ -61,7 +61,7 @@ pub enum Credential {
 // Otherwise `managedFields` names every fact, which nearly doubles the object.
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct NodeReportSpec {
-    /// The UID of the Node that the credential proved.
+    /// The UID of the Node that the credential proved. After "unreported/", that of a Node that has only nfdKeys.
     #[serde(rename = "nodeUID")]
     pub node_uid: String,
     /// ServiceAccountToken or KubeletCertificate.
@@ -83,13 +83,30 @@ pub struct NodeReportSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_CHANGES))]
     pub changes: Vec<Change>,
-    /// The keys that NFD mode owns on the Node. The leader writes this field, and no agent can.
+    /// The keys that NFD mode owns on the Node. The controller writes this field, and no agent can.
     #[serde(rename = "nfdKeys", default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<NodeKeys>")]
     pub nfd_keys: Option<Shared<NodeKeys>>,
 }
 
+/// It starts the `nodeUID` of a Node that has keys from NodeFeatures and no report. No release takes that for a report.
+const UNREPORTED: &str = "unreported/";
+
+/// The UID of the Node that a NodeReport with this `nodeUID` belongs to.
+pub fn owner_uid(node_uid: &str) -> &str {
+    node_uid.strip_prefix(UNREPORTED).unwrap_or(node_uid)
+}
+
 impl NodeReportSpec {
+    pub fn unreported(node: &Node) -> Self {
+        Self { node_uid: format!("{UNREPORTED}{}", node.uid), ..Self::default() }
+    }
+
+    /// Whether it has this Node's report, or only its keys.
+    pub fn belongs_to(&self, node: &Node) -> bool {
+        owner_uid(&self.node_uid) == node.uid
+    }
+
     /// A new UID is a new node, so an earlier Node's report says nothing about its namesake.
     pub fn is_for(&self, node: &Node) -> bool {
         self.node_uid == node.uid

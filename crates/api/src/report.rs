@@ -21,6 +21,9 @@ pub const MAX_FACTS: usize = 512;
 pub const MAX_NAME_BYTES: usize = 253;
 pub const MAX_VALUE_BYTES: usize = 1024;
 
+/// With this header, an agent says that it will send its report again if the answer asks it to.
+pub const PROVISIONAL_HEADER: &str = "nodevouch-provisional";
+
 /// What an Event about a refused report starts with, by which the plugin finds it.
 pub const REFUSED: &str = "This node's report was refused: ";
 
@@ -211,8 +214,10 @@ impl Report {
     /// One of NFD's features, if the agent has looked at this part of it. A feature that is known may still be
     /// [partial](Feature::is_partial).
     pub fn feature(&self, name: &str, selection: &Selection) -> Fact<&Feature> {
+        let reads_serials = name == nfd::USB && selection.has_name(nfd::SERIAL);
         match self.nfd.get(name) {
-            Some(feature) if feature.missing => Fact::Absent,
+            Some(feature) if feature.missing || feature.not_found => Fact::Absent,
+            Some(feature) if feature.has(selection) && reads_serials && feature.lacks_serials() => Fact::Unknown,
             Some(feature) if feature.has(selection) => Fact::Known(feature),
             Some(feature) if feature.has(&selection.without(&feature.too_large())) => Fact::Unknown,
             _ if self.looked.is_none() || covers(&self.unknown, &nfd::source_name(name)) => Fact::Unknown,

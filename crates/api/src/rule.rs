@@ -16,8 +16,8 @@ use serde::{Deserialize, Serialize};
 pub use status::{Condition, RuleStatus};
 pub use term::{AttributeTest, Field, MAX_TERMS, MAX_TEXT_BYTES, MAX_VALUES, Operator, TermSpec};
 
-use crate::ledger::DeletionPolicy;
 use crate::nullable;
+use crate::owned_keys::DeletionPolicy;
 
 /// Of each of labels, taints, annotations and extended resources.
 pub const MAX_OUTPUTS: usize = 32;
@@ -26,6 +26,8 @@ pub const MAX_ANNOTATION_BYTES: usize = 1024;
 pub const RULES_CRD: &str = "nodelabelrules.nodevouch.io";
 /// Set to the brake's number, it lets the changes that wait go ahead.
 pub const RELEASE_ANNOTATION: &str = "nodevouch.io/release-brake";
+/// Set to `false`, it turns a NodeFeatureRule's brake off.
+pub const BRAKE_ANNOTATION: &str = "nodevouch.io/brake";
 
 const LABEL_TEMPLATE: &str = r"^([-A-Za-z0-9_.]|\$\{(fact|field|label|count):[^} ]+\}|\$\{inventory:[^}]+\})*$";
 
@@ -92,6 +94,9 @@ pub struct RuleSpec {
     /// Takes over a key that is already on some node.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub adopt: bool,
+    /// Set to false, the brake holds back none of this rule's changes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub brake: Option<bool>,
     /// What becomes of a key's values when no rule names the key any more.
     pub deletion_policy: DeletionPolicy,
 }

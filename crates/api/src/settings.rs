@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::Output;
 use crate::nfd;
+use crate::owned_keys::Output;
 
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq, Eq)]
 #[serde(default, rename_all = "camelCase")]
@@ -73,6 +73,11 @@ pub struct Writable {
 }
 
 impl Writable {
+    pub fn everything() -> Self {
+        let all = || vec!["*".to_owned()];
+        Self { labels: all(), taints: all(), annotations: all(), resources: all() }
+    }
+
     /// A taint's key is given without its effect. The chart's admission policy has the same rule in CEL.
     pub fn allows(&self, output: Output, key: &str) -> bool {
         let patterns = match output {

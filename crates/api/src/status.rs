@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::Key;
+use crate::owned_keys::Key;
 use crate::settings::Settings;
 
 pub const CONFIG_MAP: &str = "nodevouch-status";
@@ -15,6 +15,9 @@ pub struct Status {
     pub denied: Vec<DeniedKey>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub nfd: Vec<NfdProblem>,
+    /// The NodeMachines' CRD was deleted with its entries, and no entry has come since.
+    #[serde(rename = "inventoryLost", skip_serializing_if = "std::ops::Not::not")]
+    pub inventory_lost: bool,
 }
 
 /// What would be in a NodeFeatureRule's status, if it had one.
@@ -23,7 +26,7 @@ pub struct Status {
 pub struct NfdProblem {
     pub rule: String,
     pub uid: String,
-    /// The code of a refusal, `OutputDropped` or `MassRemoval`.
+    /// The code of a refusal, or one of the constants below.
     pub code: String,
     pub message: String,
 }
@@ -31,6 +34,8 @@ pub struct NfdProblem {
 impl NfdProblem {
     pub const DROPPED: &str = "OutputDropped";
     pub const BRAKED: &str = "MassRemoval";
+    /// On some node, a rule is past a limit or its template fails.
+    pub const FAILS: &str = "RuleFails";
 }
 
 /// A change that the API server's admission denies or undoes.

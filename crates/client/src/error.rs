@@ -75,6 +75,11 @@ impl fmt::Display for Call {
 }
 
 impl ApiError {
+    /// Whether the cluster lacks the CRD, or we lack the right to its objects.
+    pub fn is_not_set_up(&self) -> bool {
+        matches!(self, Self::MissingCrd(_) | Self::MissingPermission(_))
+    }
+
     /// A Status has the same code and reason for many of these, and tells them apart only in its message. This is the
     /// one place that reads the message: everything else goes by the variant.
     pub(crate) fn new(call: &Call, failure: &Failure) -> Self {

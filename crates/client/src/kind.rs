@@ -18,6 +18,7 @@ pub struct Kind {
 }
 
 pub const FEATURE_RULES: Kind = Kind::new(nodevouch_api::nfd::API_VERSION, "NodeFeatureRule", "nodefeaturerules");
+pub const FEATURE_OBJECTS: Kind = Kind::new(nodevouch_api::nfd::API_VERSION, "NodeFeature", "nodefeatures");
 
 /// For a segment of a path, or a value in a query.
 pub(crate) fn escape(text: &str) -> String {

@@ -16,7 +16,7 @@ mod wire;
 pub use api::Api;
 pub use client::{Client, Options};
 pub use error::{ApiError, optional};
-pub use kind::{FEATURE_RULES, Kind, Object};
+pub use kind::{FEATURE_OBJECTS, FEATURE_RULES, Kind, Object};
 pub use patch::NodePatch;
 pub use watch::{WATCH_TIMEOUT, WatchEnd};
 pub use wire::WatchEvent;

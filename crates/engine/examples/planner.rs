@@ -22,8 +22,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (settings, now, nothing) = (Arc::new(Settings::default()), SystemTime::now(), Catalog::default());
     let mut loader = Loader::new(&settings, &nothing.rules);
     objects.into_iter().for_each(|rule| loader.add(rule));
-    let catalog = Catalog { crd_uid: Some("crd".to_owned()), rules: loader.rules, ..Catalog::default() };
-    let rules = review(&catalog, &Default::default(), &[], &[], &settings, now).set;
+    let catalog = Catalog {
+        settings: Arc::clone(&settings),
+        crd_uid: Some("crd".to_owned()),
+        rules: loader.rules,
+        ..Catalog::default()
+    };
+    let rules = review(&catalog, &Default::default(), &[], &[], now).set;
     let mut wanted = rules.wanted.clone();
     wanted.facts.extend(settings.fact_labels.iter().cloned());
 
@@ -40,6 +45,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             rules: Some(&rules),
             record,
             live_report: &LiveRead::NotMade,
+            evaluation: None,
             blocked: &Default::default(),
             cluster_has_schedulable_node: true,
             now,

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
-use nodevouch_api::ledger::Key;
+use nodevouch_api::owned_keys::Key;
 use nodevouch_api::status::DeniedKey;
 
 use crate::outputs::Changes;
@@ -139,7 +139,7 @@ impl Denials {
 
 #[cfg(test)]
 mod tests {
-    use nodevouch_api::ledger::Output;
+    use nodevouch_api::owned_keys::Output;
 
     use super::*;
 

@@ -71,14 +71,14 @@ pub struct Comparison {
 }
 
 /// Builds a [`Comparison`] one report at a time, so that the reports need not all be in memory.
-pub struct Tally<'a> {
+pub struct Comparer<'a> {
     wanted: &'a [String],
     unreported: BTreeMap<&'a str, &'a Node>,
     /// By fact, value, and whether it is unknown.
     groups: BTreeMap<(String, Option<String>, bool), Vec<&'a str>>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> Comparer<'a> {
     pub fn new(nodes: impl Iterator<Item = &'a Node>, wanted: &'a [String]) -> Self {
         Self { wanted, unreported: nodes.map(|node| (node.name(), node)).collect(), groups: BTreeMap::new() }
     }

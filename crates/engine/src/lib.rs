@@ -1,7 +1,7 @@
 //! Every decision that nodevouch makes. It does no I/O and reads no clock: time is an argument.
 //!
 //! ```text
-//! Node, report -> evidence -> rules -> ownership and the delay -> the brake -> plan -> outputs
+//! Node, report -> evidence -> the evaluators: rules, nfd -> ownership -> the brake -> plan -> outputs
 //! ```
 //!
 //! It has no stable interface.
@@ -9,9 +9,11 @@
 pub mod answers;
 pub mod brake;
 pub mod denial;
+mod digest;
 pub mod evidence;
 pub mod facts;
 pub mod hosts;
+pub mod leader;
 pub mod nfd;
 pub mod node_port;
 pub mod outputs;

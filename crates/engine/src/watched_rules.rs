@@ -2,21 +2,22 @@
 //!
 //! The leader reads the rules live. The watch only tells it when to.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nodevouch_api::ledger::DeletionPolicy;
-use nodevouch_api::rule::{RELEASE_ANNOTATION, RuleObject};
+use nodevouch_api::owned_keys::{DeletionPolicy, KnownFeatureRules};
+use nodevouch_api::rule::RuleObject;
 use nodevouch_api::wanted::Wanted;
 
+use crate::brake::Control;
 use crate::evidence::Event;
 use crate::nfd;
 use crate::ownership::Tombstone;
-use crate::rules::{MAX_RULES, wanted_by};
+use crate::rules::{MAX_RULES, brake_control, wanted_by};
 
 struct Watched {
     /// It changes when the leader must read the rule again.
-    revision: (String, i64, Option<String>),
+    revision: Control,
     deletion_policy: DeletionPolicy,
     is_refused: bool,
     wanted: Wanted,
@@ -24,7 +25,6 @@ struct Watched {
 
 pub struct WatchedRules {
     rules: BTreeMap<String, Watched>,
-    unlisted: HashSet<String>,
     /// The oldest first.
     tombstones: Vec<(String, Tombstone)>,
     for_fact_labels: Wanted,
@@ -36,9 +36,9 @@ pub struct WatchedRules {
 
 impl WatchedRules {
     pub fn new(for_fact_labels: Wanted, nfd: Option<Arc<nfd::Worker>>) -> Self {
-        let (rules, unlisted, tombstones) = Default::default();
+        let (rules, tombstones) = Default::default();
         let nfd = nfd.map(|worker| (worker, nfd::WatchedRules::default()));
-        Self { rules, unlisted, tombstones, for_fact_labels, nfd, wanted: None }
+        Self { rules, tombstones, for_fact_labels, nfd, wanted: None }
     }
 
     /// The same as [`Self::on_event`], for a NodeFeatureRule.
@@ -47,12 +47,22 @@ impl WatchedRules {
         self.nfd.as_mut().is_some_and(|(_, rules)| rules.on_event(event))
     }
 
+    /// Takes in which NodeFeatureRules the leader has in force. Tells whether that is news.
+    pub fn on_known_feature_rules(&mut self, known: KnownFeatureRules) -> bool {
+        let Some((_, rules)) = self.nfd.as_mut().filter(|(_, rules)| rules.known != known) else { return false };
+        (rules.known, self.wanted) = (known, None);
+        true
+    }
+
+    pub fn known_feature_rules(&self) -> KnownFeatureRules {
+        self.nfd.as_ref().map(|(_, rules)| rules.known.clone()).unwrap_or_default()
+    }
+
     /// Tells whether the leader must read the rules again.
     pub fn on_event(&mut self, event: Event<RuleObject>) -> bool {
         self.wanted = None;
         match event {
             Event::ListStarted => {
-                self.unlisted = self.rules.keys().cloned().collect();
                 // While the watch was away, a rule of the same name may have come and gone.
                 for (_, tombstone) in &mut self.tombstones {
                     if let Tombstone::Deleted(policy) = *tombstone {
@@ -62,12 +72,11 @@ impl WatchedRules {
                 false
             }
             Event::Listed(rule) => {
-                self.unlisted.remove(&rule.metadata.name);
                 self.put(rule);
                 false
             }
-            Event::ListEnded => {
-                for name in std::mem::take(&mut self.unlisted) {
+            Event::ListEnded(listed) => {
+                for name in listed.gone(self.rules.keys()) {
                     if let Some(old) = self.rules.remove(&name) {
                         self.bury(name, Tombstone::Vanished(old.deletion_policy));
                     }
@@ -84,9 +93,7 @@ impl WatchedRules {
     }
 
     fn put(&mut self, rule: RuleObject) -> bool {
-        let (name, metadata) = (&rule.metadata.name, &rule.metadata);
-        let revision =
-            (metadata.uid.clone(), metadata.generation, metadata.annotations.get(RELEASE_ANNOTATION).cloned());
+        let (name, revision) = (&rule.metadata.name, brake_control(&rule));
         let unchanged = self.rules.remove(name).filter(|old| old.revision == revision);
         let has_changed = unchanged.is_none();
         let watched = Watched {

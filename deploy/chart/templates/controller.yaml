@@ -126,6 +126,9 @@ spec:
             {{- if .Values.nfd.enabled }}
             - {{ ternary "--nfd-compare" "--nfd" .Values.nfd.compare }}
             {{- end }}
+            {{- if and .Values.nfd.enabled .Values.nfd.featureNamespaces }}
+            - {{ printf "--nfd-feature-namespaces=%s" (join "," .Values.nfd.featureNamespaces) | quote }}
+            {{- end }}
             {{- if $nfdConfig }}
             - --nfd-config=/nfd/nfd-worker.conf
             {{- end }}

@@ -147,3 +147,43 @@ spec:
 ---
 {{ include "nodevouch.policyBinding" "nodevouch-reserved-labels" }}
 {{- end }}
+{{- if and .Values.policy.bindNodeFeatures (include "nodevouch.servesPolicies" .) }}
+---
+# Whoever may write a NodeFeature can label any Node. With this policy, a pod can label only the Node that it runs on.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodevouch-node-features
+  {{- include "nodevouch.labels" . | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [nfd.k8s-sigs.io]
+        apiVersions: ["*"]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [nodefeatures]
+  matchConditions:
+    - name: is-a-pod
+      expression: "'authentication.kubernetes.io/pod-name' in request.userInfo.?extra.orValue({})"
+    {{- $exempt := list }}
+    {{- range .Values.policy.nodeFeatureWriters }}
+    {{- if not (regexMatch "^[-a-z0-9]+/[-.a-z0-9]+$" .) }}
+    {{- fail (printf "policy.nodeFeatureWriters: %q is not NAMESPACE/NAME of a service account" .) }}
+    {{- end }}
+    {{- $exempt = append $exempt (print "system:serviceaccount:" (replace "/" ":" .)) }}
+    {{- end }}
+    {{- with $exempt }}
+    - name: is-not-exempt
+      expression: {{ printf "!(request.userInfo.username in %s)" (toJson .) | quote }}
+    {{- end }}
+  validations:
+    - message: a pod may write only the NodeFeatures of the Node that it runs on
+      reason: Forbidden
+      expression: >-
+        [object, oldObject].all(side, side == null
+        || side.metadata.?labels[?'nfd.node.kubernetes.io/node-name'].orValue('')
+        in request.userInfo.extra[?'authentication.kubernetes.io/node-name'].orValue([]))
+---
+{{ include "nodevouch.policyBinding" "nodevouch-node-features" }}
+{{- end }}

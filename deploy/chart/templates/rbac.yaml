@@ -39,7 +39,7 @@
 {{- end }}
 {{- if or (include "nodevouch.isOn" (list . "--nfd" .Values.nfd.enabled)) (include "nodevouch.isOn" (list . "--nfd-compare" false)) }}
 - apiGroups: [nfd.k8s-sigs.io]
-  resources: [nodefeaturerules]
+  resources: [nodefeaturerules, nodefeatures]
   verbs: [list, watch]
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]

@@ -108,8 +108,8 @@ fn a_repeated_report_and_a_restart_write_nothing() {
     cluster.until_label("a", "example.com/cpus", "4");
     cluster.flush("a");
     let writes = || ["nodes", "nodereports", "nodelabelrules", "secrets"].map(|resource| cluster.writes(resource));
-    let ledger = || cluster.admin.get("/api/v1/namespaces/nodevouch/configmaps").ok()["items"].clone();
-    let (mut before, config_maps) = (writes(), ledger());
+    let stored = || cluster.admin.get("/api/v1/namespaces/nodevouch/configmaps").ok()["items"].clone();
+    let (mut before, config_maps) = (writes(), stored());
 
     cluster.report(&controller, &token, report.clone()).ok();
     assert!(controller.process.stop(Signal::SIGTERM).success());
@@ -119,7 +119,7 @@ fn a_repeated_report_and_a_restart_write_nothing() {
     cluster.flush("a");
     before[0] += 2;
     until_equal(writes, before);
-    assert_eq!(ledger(), config_maps);
+    assert_eq!(stored(), config_maps);
 }
 
 #[test]

@@ -13,20 +13,20 @@ use serde_json::{Value, json};
 
 use crate::outputs::{new_node, taints};
 
-fn key(name: &str) -> String {
+pub fn key(name: &str) -> String {
     format!("feature.node.kubernetes.io/{name}")
 }
 
-fn start(cluster: &Cluster, flags: &[&str]) -> Controller {
+pub fn start(cluster: &Cluster, flags: &[&str]) -> Controller {
     cluster.controller(&[&WRITABLE[..], &["--nfd"], flags].concat())
 }
 
-fn report_once(cluster: &Cluster, controller: &Controller, token: &str, root: &Path) {
+pub fn report_once(cluster: &Cluster, controller: &Controller, token: &str, root: &Path) {
     output(cluster.agent_on_host(controller, token, root).arg("--once"), "").ok();
 }
 
 /// In the form of a host's `expect`.
-fn outputs(cluster: &Cluster, name: &str) -> Value {
+pub fn outputs(cluster: &Cluster, name: &str) -> Value {
     let of_this_machine = ["/cpu-cpuid.", "/cpu-model.", "/kernel-version.", "/my-avx-feature", "vendor.io/dynamic"];
     let counts = |key: &String| {
         key.contains('/')
@@ -281,7 +281,8 @@ fn the_chart_installs_the_crd_only_where_the_cluster_lacks_it() {
         cluster.run("helm", &["get", "manifest", "nodevouch", "-n", "nodevouch"], "").ok()
     };
     let crd = "name: nodefeaturerules.nfd.k8s-sigs.io";
-    assert!(install().contains(crd));
+    let manifest = install();
+    assert!(manifest.contains(crd) && manifest.contains("name: nodefeatures.nfd.k8s-sigs.io"));
     until_equal(|| cluster.admin.get(FEATURE_RULES).status, 200);
     cluster.apply_nfd_rules();
     let manifest = install();

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use nodevouch_api::labels::VERIFIED;
-use nodevouch_harness::nodes::{LEDGER, RULES};
+use nodevouch_harness::nodes::{OWNED_KEYS, RULES};
 use nodevouch_harness::process::{Signal, output};
 use nodevouch_harness::recorder::Recorder;
 use nodevouch_harness::{Cluster, until, until_equal};
@@ -63,7 +63,7 @@ fn broken_owned_keys_are_reported_and_the_repair_in_the_manual_works() {
     cluster.apply_rule("every", json!({"labels": {"example.com/every": "x"}}));
     cluster.until_label("old", "example.com/every", "x");
     let recorder = Recorder::start(&cluster);
-    cluster.admin.merge(LEDGER, &json!({"data": {"keys.json": "{\"example.com/every\": "}})).ok();
+    cluster.admin.merge(OWNED_KEYS, &json!({"data": {"keys.json": "{\"example.com/every\": "}})).ok();
     controller.process.stop(Signal::SIGTERM);
     cluster.restart(&mut controller);
     until_equal(|| controller.find_metric("owned_keys_broken", &[]), Some(1.0));
@@ -73,7 +73,7 @@ fn broken_owned_keys_are_reported_and_the_repair_in_the_manual_works() {
     assert_eq!(taints(&cluster, "new").len(), 1);
 
     cluster.admin.merge(&format!("{RULES}/every"), &json!({"spec": {"adopt": true}})).ok();
-    cluster.admin.delete(LEDGER).ok();
+    cluster.admin.delete(OWNED_KEYS).ok();
     cluster.until_label("new", "example.com/every", "x");
     until_equal(|| (taints(&cluster, "new").len(), controller.metric("owned_keys_broken", &[])), (0, 0.0));
     assert!(!recorder.lines().iter().any(|line| line.starts_with("old ")));

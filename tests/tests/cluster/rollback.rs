@@ -9,7 +9,10 @@ use serde_json::{Value, json};
 fn the_manuals_way_back_keeps_the_newer_fields_that_a_plain_rollback_loses() {
     let cluster = Cluster::bare(&Options::default());
     let release = LastRelease::install_and_upgrade(&cluster);
-    let newer = [("NodeReport", json!({"nodeUID": "a", "nfd": {"local.label": {"partial": true}}}))];
+    let newer = [
+        ("NodeLabelRule", json!({"labels": {"k": "v"}, "brake": false})),
+        ("NodeReport", json!({"nodeUID": "a", "nfd": {"local.label": {"partial": true}}})),
+    ];
     let paths = newer.clone().map(|(kind, spec)| {
         let object = json!({"apiVersion": "nodevouch.io/v1", "kind": kind, "metadata": {"name": "a"}, "spec": spec});
         until("the newer CRD is served", || cluster.admin.apply(&object).json()["spec"] == spec);

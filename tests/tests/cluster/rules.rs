@@ -1,5 +1,5 @@
 use nodevouch_api::labels::VERIFIED;
-use nodevouch_harness::nodes::{LEDGER, RULES, kubeadm_marks, rule, with_labels};
+use nodevouch_harness::nodes::{OWNED_KEYS, RULES, kubeadm_marks, rule, with_labels};
 use nodevouch_harness::process::Signal;
 use nodevouch_harness::proxy::{Fault, Proxy};
 use nodevouch_harness::recorder::Recorder;
@@ -142,7 +142,7 @@ fn a_key_is_built_in_before_it_is_written_and_until_it_is_gone() {
     until_equal(|| cluster.count(&format!("{KEY},example.com/kept")), 1);
 
     let stored = cluster.owned_keys();
-    cluster.admin.delete(LEDGER).ok();
+    cluster.admin.delete(OWNED_KEYS).ok();
     until_equal(|| cluster.owned_keys(), stored);
 
     // The rules go while no controller runs, and the next one cannot patch at first.
@@ -208,7 +208,7 @@ fn the_brake_holds_a_mass_removal_across_a_restart_until_it_is_released() {
     let command: Vec<_> = message.as_str().unwrap().split_once("kubectl ").unwrap().1.split(' ').collect();
     cluster.run("kubectl", &command, "").ok();
     until_equal(|| cluster.count(KEY), 0);
-    until("the release is used up", || cluster.admin.get(LEDGER).ok()["data"]["brakes.json"] == "{}");
+    until("the release is used up", || cluster.admin.get(OWNED_KEYS).ok()["data"]["brakes.json"] == "{}");
 
     // The old annotation releases nothing more, and the deletion of the rule is never held.
     label_all();

@@ -98,7 +98,9 @@ fn format_3_is_read() {
     assert_eq!([MACHINE, "example.com/from-file"].map(|key| cluster.label("a", key)), ["attested", "1"]);
     until_equal(|| controller.find_metric("last_report_timestamp_seconds", &["\"a\""]), Some(HEARD.into()));
     assert!(cluster.plugin(&["explain", "a"], "").stdout.contains("kernel.release went from 6.1.0-a to 6.1.0-b"));
-    report["nfdKeys"] = json!([{"by": "@files", "labels": "example.com/from-file"}]);
+    let revision = || spec("a")["nfdKeys"][0]["revision"].take();
+    until("the keys are stored anew", || revision() != "0a1b2c3d");
+    report["nfdKeys"] = json!([{"by": "@files", "revision": revision(), "labels": "example.com/from-file"}]);
     until_equal(|| spec("a"), report);
 
     let tpm = Tpm::start();

@@ -1,17 +1,24 @@
 //! NFD mode on GPU servers: one with a real agent, and then a cluster of them.
 
+use std::time::Duration;
+
+use nodevouch_harness::client::metric;
 use nodevouch_harness::nfd::{FILES, WRITABLE, hosts};
-use nodevouch_harness::nodes::REPORTS;
+use nodevouch_harness::nodes::{NODES, REPORTS};
+use nodevouch_harness::process::Signal;
 use nodevouch_harness::tpm::Tpm;
-use nodevouch_harness::{Cluster, in_parallel, until, until_equal};
+use nodevouch_harness::{Cluster, Controller, in_parallel, until, until_equal};
 use serde_json::{Value, json};
 
 use super::figures::Figures;
 use super::fixtures::name;
-use super::fleet::{Fleet, succeeded};
+use super::fleet::{Fleet, PROTOBUF, succeeded};
+use super::rounds::{Rounds, Turn};
 use super::timed;
 
 const COUNTED: &str = "nvidia.com/gpu.count=8";
+
+const START: &str = "Labelling every Node";
 
 pub fn measure(count: usize) -> Figures {
     let mut figures = Figures::new("NFD mode");
@@ -19,7 +26,7 @@ pub fn measure(count: usize) -> Figures {
     let Fleet { cluster, tokens, .. } = Fleet::start(count, 1, &["nfd.enabled=true"]);
     cluster.enable_nfd(&[]);
     cluster.apply_nfd_rules();
-    let controller = cluster.controller(&[&WRITABLE[..], &["--nfd"]].concat());
+    let mut controller = cluster.controller(&[&WRITABLE[..], &["--nfd"]].concat());
     let root = cluster.write_host("host", &hosts()["nvidia"]);
     enlarge(&cluster);
     let (tpm, mut command) = (Tpm::start(), cluster.agent_on_host(&controller, &tokens[0], &root));
@@ -43,23 +50,85 @@ pub fn measure(count: usize) -> Figures {
         "",
     );
 
-    let bundle = cluster.bundle();
+    let (bundle, before) = (cluster.bundle(), calls(&cluster));
+    let unlabelled = cluster.node(&name(count - 1));
     timed(&format!("{count} such nodes report"), || {
-        in_parallel(count, |index| {
-            let agent = nodevouch_harness::Client::new(&controller.url(), &bundle, None).with_token(&tokens[index]);
-            succeeded(&agent.post("/v1/report", &of_node(&report, index)));
+        in_parallel(count - 1, |index| {
+            let agent = nodevouch_harness::Client::new(&controller.url(), &bundle, None).with_token(&tokens[index + 1]);
+            succeeded(&agent.post("/v1/report", &of_node(&report, index + 1)));
         });
-        // Three writes a Node take longer than one wait allows.
-        let depth = || controller.metric("queue_depth", &[]);
-        while let before @ 1.0.. = depth() {
-            until("the queue is shorter", || depth() < before);
-        }
+        until_labelled(&controller);
     });
+    let after = calls(&cluster);
+    let each = |kind: usize| (after[kind] - before[kind]) / (count - 1) as f64;
+    figures.add("Writes for a node, from its first report to its last label", each(0), "").at_most(3.0);
+    figures.add("Reads for it", each(1), "").at_most(1.0);
     until_equal(|| cluster.count("!nvidia.com/gpu.count"), 0);
     figures
         .add(&format!("Controller's peak memory, with {count} such nodes"), controller.process.peak_mib(), "MiB")
         .at_most(64.0);
+    controller.process.stop(Signal::SIGTERM);
+    measure_start(&cluster, count, &unlabelled, &mut figures);
     figures
+}
+
+/// The writes and the reads of single Nodes and reports so far.
+fn calls(cluster: &Cluster) -> [f64; 2] {
+    let (page, resources) = (cluster.admin.get("/metrics").text, ["nodes", "nodereports"]);
+    let reads =
+        |resource| metric(&page, "apiserver_request_total", &[&format!("resource=\"{resource}\""), "verb=\"GET\""]);
+    [
+        resources.map(|resource| cluster.writes(resource) as f64).iter().sum(),
+        resources.into_iter().filter_map(reads).sum(),
+    ]
+}
+
+/// The writes of a large cluster take longer than one wait allows.
+fn until_labelled(controller: &Controller) {
+    let depth = || controller.metric("queue_depth", &[]);
+    while let before @ 1.0.. = depth() {
+        // Metrics take the controller time for each node.
+        std::thread::sleep(Duration::from_secs_f64((before / 1000.0).min(3.0)));
+        until("the queue is shorter", || depth() < before);
+    }
+}
+
+/// With every report stored, from the controller's start until every Node is labelled. In the floor's turn, a bare client
+/// with the controller's token takes the same keys back, with the same two patches a Node.
+fn measure_start(cluster: &Cluster, count: usize, unlabelled: &Value, figures: &mut Figures) {
+    let labelled = cluster.node(&name(count - 1));
+    let added = |part: &str, field: &str| -> Value {
+        let keys = labelled[part][field].as_object().into_iter().flatten().map(|(key, _)| key);
+        keys.filter(|key| unlabelled[part][field].get(key).is_none()).map(|key| (key, Value::Null)).collect()
+    };
+    let metadata =
+        json!({"metadata": {"labels": added("metadata", "labels"), "annotations": added("metadata", "annotations")}});
+    let status =
+        json!({"status": {"capacity": added("status", "capacity"), "allocatable": added("status", "allocatable")}});
+    let client = cluster.as_controller().with_header("accept", PROTOBUF);
+    let floor = || {
+        Turn::of(cluster, "  Its floor", || {
+            in_parallel(count, |index| {
+                succeeded(&client.merge(&format!("{NODES}/{}", name(index)), &metadata));
+                succeeded(&client.merge(&format!("{NODES}/{}/status", name(index)), &status));
+            });
+            0.0
+        })
+    };
+    let ours = || {
+        let mut running = None;
+        let turn = Turn::of(cluster, START, || {
+            let controller = running.insert(cluster.controller(&[&WRITABLE[..], &["--nfd"]].concat()));
+            until("it has begun", || controller.metric("patches_total", &["\"ok\""]) > 0.0);
+            until_labelled(controller);
+            controller.process.cpu_seconds()
+        });
+        assert_eq!(cluster.count("!nvidia.com/gpu.count"), 0);
+        running.unwrap().process.stop(Signal::SIGTERM);
+        turn
+    };
+    floor();
+    Rounds::run(1, ours, floor).show(START, 1.1, figures);
 }
 
 /// A two-socket server has about 300 PCI functions of 60 kinds, and NVIDIA's GPU feature discovery writes 30 labels.

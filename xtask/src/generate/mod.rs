@@ -31,7 +31,9 @@ pub fn run(check: bool) -> bool {
     let values = values::read();
     keep("deploy/chart/files/crds.yaml", controller("crds"));
     let with_nfd = output(program("nodevouch-controller").args(["crds", "--nfd"]), "").ok();
-    keep("deploy/chart/files/nfd-crd.yaml", with_nfd.rsplit("---\n").next().unwrap().to_owned());
+    for (kind, crd) in ["NodeFeatureRule", "NodeFeature"].into_iter().zip(with_nfd.rsplit("---\n")) {
+        keep(&format!("deploy/chart/files/{}.yaml", kind.to_lowercase()), crd.to_owned());
+    }
     keep("deploy/chart/files/reserved.json", format!("{:#}\n", reserved::for_policy()));
     keep("deploy/chart/values.schema.json", format!("{:#}\n", values::schema(&values)));
     let plain = ["crds", "rbac", "controller", "agent"].map(|name| ("manifests", name));

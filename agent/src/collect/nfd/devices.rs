@@ -4,7 +4,7 @@ use std::io;
 
 use nodevouch_api::Pairs;
 use nodevouch_api::devices::DeviceKind;
-use nodevouch_api::nfd::Feature;
+use nodevouch_api::nfd::{Feature, SERIAL};
 
 use super::filter::Filter;
 use crate::collect::devices::{interfaces, read};
@@ -17,7 +17,8 @@ const NETWORK: &str = "/sys/class/net";
 const PCI_REQUIRED: usize = 5;
 
 fn columns(kind: DeviceKind, filter: &Filter) -> Vec<&'static str> {
-    kind.attributes().iter().copied().filter(|name| filter.passes(name)).collect()
+    let serial = (kind == DeviceKind::Usb && filter.names(SERIAL)).then_some(SERIAL);
+    kind.attributes().iter().copied().filter(|name| filter.passes(name)).chain(serial).collect()
 }
 
 fn feature(kind: DeviceKind, filter: &Filter, devices: &[Pairs]) -> Feature {
@@ -57,8 +58,10 @@ pub fn usb(host: &Host, filter: &Filter) -> io::Result<Feature> {
                 classes.extend(read(&format!("{interface}/bInterfaceClass"))?);
             }
         }
-        let device =
-            |class: &String| Pairs::from_iter([("class", &**class), ("vendor", &vendor), ("device", &product)]);
+        let serial = if filter.names(SERIAL) { read(SERIAL)?.unwrap_or_default() } else { String::new() };
+        let device = |class: &String| {
+            Pairs::from_iter([("class", &**class), ("vendor", &vendor), ("device", &product), (SERIAL, &serial)])
+        };
         devices.extend(classes.iter().map(device));
     }
     Ok(feature(DeviceKind::Usb, filter, &devices))

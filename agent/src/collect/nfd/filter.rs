@@ -20,8 +20,13 @@ impl Filter {
         Ok(Self { selection, patterns })
     }
 
+    /// Whether it is asked for by its name, and not only by a pattern.
+    pub fn names(&self, name: &str) -> bool {
+        self.selection.has_name(name)
+    }
+
     pub fn passes(&self, name: &str) -> bool {
-        self.selection.has_name(name) || self.patterns.iter().any(|pattern| pattern.is_match(name))
+        self.names(name) || self.patterns.iter().any(|pattern| pattern.is_match(name))
     }
 
     /// Notes in the feature that it has only what passes.

@@ -43,7 +43,7 @@ fn from_release(release: &str) -> Facts {
 }
 
 pub fn config(host: &Host, filter: &Filter) -> io::Result<Feature> {
-    let release = release()?;
+    let (release, mut kind) = (release()?, io::ErrorKind::NotFound);
     for path in CONFIG_FILES.map(|path| path.replace('@', &release)) {
         let (mut options, mut bytes) = (Facts::new(), 0);
         let read = each_option(host, &path, |name, value| {
@@ -54,11 +54,14 @@ pub fn config(host: &Host, filter: &Filter) -> io::Result<Feature> {
         });
         if bytes > MAX_SOURCE_BYTES {
             return Err(io::Error::other(format!("{path}: it is over the limit of {MAX_SOURCE_BYTES} bytes")));
-        } else if read.is_ok() {
-            return Ok(filter.mark(Feature::of_attributes(options)));
+        }
+        match read {
+            Ok(()) => return Ok(filter.mark(Feature::of_attributes(options))),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(_) => kind = io::ErrorKind::Other,
         }
     }
-    Err(io::Error::other("the kernel's config cannot be read in /proc, /boot, /lib/modules or /usr"))
+    Err(io::Error::new(kind, "the kernel's config cannot be read in /proc, /boot, /lib/modules or /usr"))
 }
 
 fn loaded(host: &Host, filter: &Filter) -> io::Result<Vec<String>> {

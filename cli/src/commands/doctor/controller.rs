@@ -1,6 +1,6 @@
 //! What the controller has said about the rules and about itself.
 
-use nodevouch_api::ledger::CONFIG_MAP;
+use nodevouch_api::owned_keys::CONFIG_MAP;
 use nodevouch_api::rule::RuleObject;
 use nodevouch_api::status::{DeniedKey, Status};
 use nodevouch_client::Kind;
@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::flags::Flags;
 use crate::input::Source;
 use crate::installation::Installation;
+use crate::rules::ClusterRules;
 
 const POLICY: &str = "nodevouch-controller";
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
@@ -28,6 +29,21 @@ impl<'a> Controller<'a> {
     pub fn read(flags: &Flags, Snapshot { source, .. }: &Snapshot<'a>) -> Self {
         let installation = Installation::find(flags, source);
         Self { source, status: installation.status(), installation, rules: source.list("", "") }
+    }
+
+    pub fn cluster_rules(&self, status: &Status) -> ClusterRules {
+        let rules = self.rules.clone().unwrap_or_default();
+        ClusterRules::new(&self.installation, self.source, status.settings.clone(), rules, |rule| {
+            rule.is_accepted() == Some(true)
+        })
+    }
+
+    pub fn lost_inventory(&self) -> Outcome {
+        let message =
+            "the NodeMachines were deleted with their CRD, so what they said of each node is unknown and stays";
+        let fix = "apply the NodeMachines again; the removal delay for those that you leave out starts with the first";
+        let is_lost = self.status.as_ref().map_err(ToString::to_string)?.inventory_lost;
+        Ok(is_lost.then(|| warning(message, Vec::new(), fix)).into_iter().collect())
     }
 
     pub fn refused_rules(&self) -> Outcome {
@@ -51,8 +67,8 @@ impl<'a> Controller<'a> {
     }
 
     pub fn broken_owned_keys(&self) -> Outcome {
-        let broken = match self.installation.ledger() {
-            Ok(ledger) => ledger.err(),
+        let broken = match self.installation.stored_keys() {
+            Ok(stored) => stored.err(),
             // It is made along with the first rule.
             Err(Error::Missing(_)) if self.installation.is_claimed => None,
             Err(error) => return Err(error.to_string()),

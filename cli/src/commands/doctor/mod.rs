@@ -42,7 +42,11 @@ pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
     let mut diagnosis = Diagnosis::default();
     let selectors = workloads::Selectors::read(&snapshot);
     let controller = controller::Controller::read(flags, &snapshot);
-    let nfd = controller.status.as_ref().ok().and_then(|status| nfd::Nfd::read(&snapshot, status));
+    let nfd = controller
+        .status
+        .as_ref()
+        .ok()
+        .and_then(|status| nfd::Nfd::read(&snapshot, status, || controller.cluster_rules(status)));
     let always = [
         ("DuplicateHostnameLabel", nodes::duplicate_hostname(&snapshot)),
         ("MissingHostnameLabel", nodes::missing_hostname(&snapshot)),
@@ -65,6 +69,7 @@ pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
         ("RuleBraked", controller.braked_rules()),
         ("BrokenOwnedKeys", controller.broken_owned_keys()),
         ("ChangeDenied", controller.denied_changes()),
+        ("InventoryLost", controller.lost_inventory()),
         ("ControllerNotConfined", controller.not_confined()),
     ];
     let optional = nfd.iter().flat_map(nfd::Nfd::checks).chain(machines::checks(&snapshot));

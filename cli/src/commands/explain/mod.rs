@@ -2,7 +2,7 @@
 
 mod advice;
 mod history;
-mod nfd;
+mod keys;
 mod rules;
 
 use nodevouch::Verdict;
@@ -11,28 +11,27 @@ use nodevouch_api::node_report::Change;
 use nodevouch_api::rule::RuleObject;
 use nodevouch_api::settings::Settings;
 use nodevouch_engine::evidence::Machine;
-use nodevouch_engine::rules::Subject;
 use serde::Serialize;
 
 use self::advice::{evidence, no_report, remedy};
 use self::history::LastRefusal;
-use self::nfd::NfdResult;
-use self::rules::{RuleResult, rule_result};
+use self::keys::KeyResult;
+use self::rules::{RuleResult, RulesResult};
 use crate::error::{Error, Result};
 use crate::flags::Flags;
 use crate::input::Source;
 use crate::installation::{Installation, permissive_settings};
-use crate::nodes::{api_server_nodes, find, record, records_with_inventory, verdict};
+use crate::nodes::{api_server_nodes, find, records_with_inventory, verdict};
 use crate::output::{Page, note, structured};
+use crate::rules::ClusterRules;
 use crate::table::or_none;
 
 #[derive(Serialize)]
 struct Explanation {
     #[serde(flatten)]
     verdict: Verdict,
-    rules: Vec<RuleResult>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    nfd: Option<NfdResult>,
+    #[serde(flatten)]
+    rules: RulesResult,
     #[serde(rename = "unprovenBecause", skip_serializing_if = "Option::is_none")]
     unproven_because: Option<String>,
     #[serde(rename = "lastRefusal", skip_serializing_if = "Option::is_none")]
@@ -45,11 +44,9 @@ pub fn run(flags: &Flags, source: &Source, name: &str) -> Result<bool> {
     let (nodes, reports) = source.nodes_and_reports("")?;
     let node = find(&nodes, &reports, name)?;
     let verdict = verdict(node, &reports);
-    let settings =
-        Installation::find(flags, source).status().map_or_else(|_| permissive_settings(), |status| status.settings);
-    let mut records = records_with_inventory(source, &nodes, &reports, &settings).into_iter();
-    let record = records.find(|record| record.node.name == node.name).unwrap_or_else(|| record(node, &reports));
-    let subject = Subject::of(&record);
+    let installation = Installation::find(flags, source);
+    let settings = installation.status().map_or_else(|_| permissive_settings(), |status| status.settings);
+    let mut records = records_with_inventory(source, &nodes, &reports, &settings);
     let rules = source.list::<RuleObject>("", "");
     match (&rules, &reports) {
         (Err(error @ Error::Forbidden(_)), _) => note(format!("the rules are left out: {error}")),
@@ -58,16 +55,18 @@ pub fn run(flags: &Flags, source: &Source, name: &str) -> Result<bool> {
     }
     let backs_api = api_server_nodes(source, std::slice::from_ref(node)).is_ok_and(|names| !names.is_empty());
     let hint = "one of its addresses backs the Service default/kubernetes, so it may be a control plane with no marker";
-    let nfd =
-        nfd::explain(source, &settings, &record).inspect_err(|error| note(format!("NFD mode is left out: {error}")));
-    let (nfd, nfd_rules) = nfd.ok().flatten().unzip();
-    let own_rules = rules.iter().flatten().map(|rule| rule_result(rule, &subject, &settings));
+    let is_in_force = |rule: &RuleObject| rule.is_accepted() != Some(false);
+    let mut rules = ClusterRules::new(&installation, source, settings, rules.unwrap_or_default(), is_in_force);
+    if let Err(error) = rules.read_feature_rules(source) {
+        note(format!("NFD mode is left out: {error}"));
+    }
+    rules.add_objects_to(&mut records);
+    let record = records.iter().find(|record| record.node.name == node.name).expect("each Node has a record");
     let is_unheard = verdict.verified == Some(false) || verdict.silent_since.is_some();
     let explanation = Explanation {
         last_refusal: is_unheard.then(|| history::last_refusal(source, node)).flatten(),
         changes: history::changes(source, node),
-        rules: own_rules.chain(nfd_rules.unwrap_or_default()).collect(),
-        nfd,
+        rules: rules::explain(&rules, &records, record)?,
         unproven_because: if let Machine::Unproven(reason) = record.machine() {
             Some(reason.to_string())
         } else {
@@ -77,14 +76,14 @@ pub fn run(flags: &Flags, source: &Source, name: &str) -> Result<bool> {
         verdict,
     };
     if !structured(flags, &explanation) {
-        page(node, &explanation, &settings).print();
+        page(node, &explanation, &rules.settings).print();
     }
     Ok(true)
 }
 
 fn page(
     node: &Node,
-    Explanation { verdict, rules, nfd, unproven_because, last_refusal, changes, hints }: &Explanation,
+    Explanation { verdict, rules: RulesResult { rules, keys, nfd }, unproven_because, last_refusal, changes, hints }: &Explanation,
     settings: &Settings,
 ) -> Page {
     let mut page = Page::default();
@@ -142,9 +141,11 @@ fn page(
         };
         section("Rules", rules.iter().map(lines).collect());
     }
-    if let Some(NfdResult { sets, problems }) = nfd {
-        let sets = sets.iter().map(|(owner, values)| [&[format!("{owner} gives:")][..], values].concat());
-        section("NFD mode", sets.chain(problems.iter().map(|problem| vec![problem.clone()])).collect());
+    if !keys.is_empty() {
+        section("Keys", keys.iter().map(KeyResult::lines).collect());
+    }
+    if let Some(nfd) = nfd.as_ref().filter(|nfd| !nfd.problems.is_empty()) {
+        section("NFD mode", nfd.problems.iter().map(|problem| vec![problem.clone()]).collect());
     }
     if !changes.is_empty() {
         section("Recent changes", changes.iter().map(|change| vec![format!("{}: {change}", change.time)]).collect());

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kube::ResourceExt;
-use nodevouch_api::ledger::{Key, Output};
+use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::rule::{NodeLabelRule, RuleSpec};
 
 /// Rules are applied one by one, and the first to adopt a key would take it off the nodes that only a later one

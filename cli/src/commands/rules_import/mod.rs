@@ -11,14 +11,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use kube::ResourceExt;
-use nodevouch_api::ledger::{DeletionPolicy, Key, Output, OwnedKeys};
 use nodevouch_api::nfd::{PREFIX, crd};
+use nodevouch_api::owned_keys::{DeletionPolicy, Key, Output, OwnedKeys};
 use nodevouch_api::report::is_under;
 use nodevouch_api::rule::{NodeLabelRule, RuleObject, RuleSpec};
 use nodevouch_client::FEATURE_RULES;
-use nodevouch_engine::outputs;
-use nodevouch_engine::ownership::Holds;
-use nodevouch_engine::plan::review;
+use nodevouch_engine::evidence::NodeRecord;
+use nodevouch_engine::ownership::NodeState;
+use nodevouch_engine::plan::rule_set;
 use nodevouch_engine::rules::{MAX_RULES, Outcome, RefusalCode, Subject, compile};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -27,10 +27,11 @@ use self::adoption::adopting_last;
 use crate::error::{Error, Result};
 use crate::flags::Flags;
 use crate::input::{Files, Source, items, text};
-use crate::installation::{catalog, permissive_settings};
+use crate::installation::permissive_settings;
 use crate::nfd::set_by_nfd;
 use crate::nodes::record;
 use crate::output::{manifests, note, some_of};
+use crate::rules::catalog;
 
 /// Rules, and what they stand for.
 struct Candidate {
@@ -78,7 +79,7 @@ pub fn run(flags: &Flags) -> Result<bool> {
 
     let mut taken = BTreeSet::new();
     let mut built: Vec<_> = candidates.iter().map(|candidate| objects(candidate, &mut taken)).collect();
-    check_against_nodes(&candidates, &mut built, &subjects);
+    check_against_nodes(&candidates, &mut built, &records);
     for (candidate, why) in
         candidates.iter().zip(&built).filter_map(|(candidate, built)| Some((candidate, built.as_ref().err()?)))
     {
@@ -191,21 +192,21 @@ fn objects(candidate: &Candidate, taken: &mut BTreeSet<String>) -> Built {
 }
 
 /// Tries the rules on the real nodes. Dropping one can spoil another that shares its key, so it goes on until none is dropped.
-fn check_against_nodes(candidates: &[Candidate], built: &mut [Built], subjects: &[Subject<'_>]) {
+fn check_against_nodes(candidates: &[Candidate], built: &mut [Built], records: &[NodeRecord]) {
     loop {
         let objects: Vec<RuleObject> =
             built.iter().flatten().flatten().filter_map(|object| serde_json::from_value(json!(object)).ok()).collect();
-        let settings = permissive_settings();
-        let set =
-            review(&catalog(objects, &settings, ""), &OwnedKeys::new(), &[], &[], &settings, SystemTime::now()).set;
+        let catalog = catalog(objects, &permissive_settings().into(), "");
+        let set = rule_set(&catalog, &OwnedKeys::new(), &[], &[], SystemTime::now());
         let (mut differs, mut gains) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
-        for (node, key) in subjects.iter().flat_map(|subject| {
-            set.decide(subject, Holds::default(), |_| true).changes.0.into_keys().map(|key| (subject.node, key))
-        }) {
-            if outputs::read(node, &key).is_some() {
-                differs.entry(key).or_default().push(node.name())
-            } else {
-                _ = gains.insert(node.name())
+        for record in records {
+            let (node, state) = (&*record.node, NodeState::new(record, None));
+            for fate in set.resolve(&state, node, |_| true).fates.iter().filter(|fate| fate.changes()) {
+                if fate.current.is_some() {
+                    differs.entry(fate.key.clone()).or_default().push(node.name());
+                } else {
+                    gains.insert(node.name());
+                }
             }
         }
         let lost: BTreeSet<_> = candidates

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use nodevouch_api::ledger::{Key, Output};
 use nodevouch_api::nfd::{PREFIX, crd};
+use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::rule::{RuleSpec, TaintSpec, TermSpec};
 
 use super::nfd_devices::join_alike;

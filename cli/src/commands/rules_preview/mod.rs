@@ -2,20 +2,19 @@
 
 mod preview;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::time::{Duration, SystemTime};
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::core::PartialObjectMeta;
-use nodevouch_api::ledger::{Output, OwnedKeys};
 use nodevouch_api::machine::NodeMachine;
+use nodevouch_api::nfd::object::FeatureObject;
 use nodevouch_api::nfd::rule_name;
 use nodevouch_api::node_report::NodeReport;
-use nodevouch_api::rule::{RULES_CRD, RuleObject};
-use nodevouch_api::settings::Settings;
-use nodevouch_client::{FEATURE_RULES, Kind, Object};
-use nodevouch_engine::nfd::FeatureRuleObject;
-use nodevouch_engine::plan::{Catalog, review};
+use nodevouch_api::owned_keys::Output;
+use nodevouch_api::rule::RuleObject;
+use nodevouch_client::{FEATURE_OBJECTS, FEATURE_RULES, Kind, Object};
+use nodevouch_engine::nfd::{self, FeatureRuleObject};
+use nodevouch_engine::plan::{review, rule_set};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -23,18 +22,21 @@ use self::preview::{Preview, Warning};
 use crate::error::{Error, Result};
 use crate::flags::Flags;
 use crate::input::{Files, Source, text};
-use crate::installation::{Installation, catalog, permissive_settings};
-use crate::nfd::rule_set;
+use crate::installation::{Installation, permissive_settings};
 use crate::nodes::records_with_inventory;
 use crate::output::{note, some_of, structured};
+use crate::rules::ClusterRules;
 
 pub fn run(flags: &Flags) -> Result<bool> {
     let files = Files::read(&flags.filename)?;
     let (new, new_nfd) = (rules_in(&files)?, objects_in::<FeatureRuleObject>(&files, FEATURE_RULES)?);
     let own_names = new.iter().map(|rule| rule.metadata.name.clone());
     let names: BTreeSet<_> = own_names.chain(new_nfd.iter().map(|rule| rule_name(&rule.metadata.name))).collect();
-    if names.is_empty() || names.contains("") || names.contains(&rule_name("")) {
-        return Err(Error::Input("pass NodeLabelRules or NodeFeatureRules, each with a name, with -f FILE".to_owned()));
+    let new_objects = objects_in::<FeatureObject>(&files, FEATURE_OBJECTS)?;
+    if (names.is_empty() && new_objects.is_empty()) || names.contains("") || names.contains(&rule_name("")) {
+        return Err(Error::Input(
+            "pass NodeLabelRules, NodeFeatureRules or NodeFeatures, each with a name, with -f FILE".to_owned(),
+        ));
     }
     // With Nodes among the files, they stand in for the cluster.
     let source = if files.nodes.is_empty() { Source::connect(flags)? } else { Source::Files(files) };
@@ -48,21 +50,39 @@ pub fn run(flags: &Flags) -> Result<bool> {
     });
     let installation = Installation::find(flags, &source);
     let published = installation.status().map(|status| status.settings);
-    // The preview shows where the rules end up, so it waits out no delay.
-    let mut settings =
-        Settings { rule_removal_delay: Duration::ZERO, ..published.clone().unwrap_or_else(|_| permissive_settings()) };
-    if !new_nfd.is_empty() && !settings.writes_nfd_keys() {
+    let mut settings = published.clone().unwrap_or_else(|_| permissive_settings());
+    let has_nfds_kinds = !new_nfd.is_empty() || !new_objects.is_empty();
+    if has_nfds_kinds && !settings.writes_nfd_keys() {
         note("the controller is not known to run with --nfd; this shows what it would do with it");
         settings.nfd.get_or_insert_default().compare_only = false;
     }
-    let nfd = rule_set(&source, &settings, new_nfd)?;
-    let (crd_uid, owned) = owned_keys(&installation, &source, &old, &settings);
-    let (records, now) = (records_with_inventory(&source, &nodes, &reports, &settings), SystemTime::now());
+    settings.nfd.take_if(|nfd| nfd.compare_only);
+    let (mut records, now) = (records_with_inventory(&source, &nodes, &reports, &settings), SystemTime::now());
+    let was_accepted = |rule: &RuleObject| rule.status.condition("Accepted").is_some_and(|accepted| accepted.is_true());
+    let mut rules = ClusterRules::new(&installation, &source, settings, old, was_accepted);
+    rules.end_delays();
+    let before = rule_set(&rules.catalog(now)?, &rules.stored.keys, &records, &[], now);
 
-    let before = review(&catalog(old.clone(), &settings, &crd_uid), &owned, &records, &[], &settings, now);
-    let all: BTreeMap<_, _> = old.into_iter().chain(new).map(|rule| (rule.metadata.name.clone(), rule)).collect();
-    let catalog = Catalog { nfd, ..catalog(all.into_values(), &settings, &crd_uid) };
-    let after = review(&catalog, &owned, &records, &[], &settings, now);
+    rules.read_feature_rules(&source)?;
+    rules.rules.extend(new.into_iter().map(|rule| (rule.metadata.name.clone(), rule)));
+    rules.feature_rules.extend(new_nfd.into_iter().map(|object| (object.metadata.name.clone(), object)));
+    let mut refused_objects = Vec::new();
+    if let Some(nfd) = &rules.settings.nfd {
+        let new_names: Vec<_> = new_objects.iter().map(FeatureObject::full_name).collect();
+        for object in new_objects {
+            rules.objects.add(object, &nfd.config);
+        }
+        for (name, why) in rules.objects.refusals().filter(|(name, _)| new_names.contains(name)) {
+            note(format!("LimitExceeded: the NodeFeature {name} is refused: {why}"));
+            refused_objects.push(name.clone());
+        }
+    }
+    rules.add_objects_to(&mut records);
+    let catalog = rules.catalog(now)?;
+    if let Some(set) = &catalog.nfd {
+        nfd::RuleSet::evaluate_all(&Arc::downgrade(set), &records);
+    }
+    let after = review(&catalog, &rules.stored.keys, &records, &[], now);
     if let Err(error) = published
         && after.set.keys.keys().any(|key| key.output != Output::Label)
     {
@@ -71,9 +91,9 @@ pub fn run(flags: &Flags) -> Result<bool> {
         ));
     }
 
-    let mut preview = Preview::new(&catalog, &after, &names, &records, &settings, now);
+    let mut preview = Preview::new(&catalog, &after, &names, &records, now);
     // One of the cluster's rules that is refused already is not these files' doing.
-    preview.rules.retain(|rule| names.contains(&rule.name) || before.set.rules.0[&rule.name].is_ok());
+    preview.rules.retain(|rule| names.contains(&rule.name) || before.rules.0[&rule.name].is_ok());
     let selected: HashSet<_> =
         nodes.iter().filter(|node| flags.selects(|key| node.label(key))).map(|node| &node.name).collect();
     preview.changes.retain(|change| selected.contains(&change.node));
@@ -88,7 +108,7 @@ pub fn run(flags: &Flags) -> Result<bool> {
             note(format!("refused, as shown above: {}", some_of(&refused, 8)));
         }
     }
-    Ok(refused.is_empty())
+    Ok(refused.is_empty() && refused_objects.is_empty())
 }
 
 fn rules_in(files: &Files) -> Result<Vec<RuleObject>> {
@@ -117,24 +137,4 @@ fn check_type(object: &Value) -> Result<()> {
         )));
     }
     Ok(())
-}
-
-/// The CRD's UID and the controller's own list where it can be read, or else the keys of the rules that it has accepted.
-fn owned_keys(
-    installation: &Installation<'_>,
-    source: &Source,
-    rules: &[RuleObject],
-    settings: &Settings,
-) -> (String, OwnedKeys) {
-    let crd = source.get::<PartialObjectMeta<CustomResourceDefinition>>("", RULES_CRD);
-    if let (Ok(crd), Ok(Ok(mut ledger))) = (crd, installation.ledger()) {
-        for departure in ledger.keys.values_mut().flat_map(|entry| entry.departed.values_mut()) {
-            departure.until = 0;
-        }
-        return (crd.metadata.uid.unwrap_or_default(), ledger.keys);
-    }
-    let accepted =
-        rules.iter().filter(|rule| rule.status.condition("Accepted").is_some_and(|accepted| accepted.is_true()));
-    let catalog = catalog(accepted.cloned(), settings, "");
-    (String::new(), review(&catalog, &OwnedKeys::new(), &[], &[], settings, SystemTime::now()).set.keys)
 }

@@ -1,20 +1,17 @@
 //! The changes and warnings of a preview.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use nodevouch_api::ledger::{Key, Output};
-use nodevouch_api::nfd::rule_name;
+use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::report::Fact;
 use nodevouch_api::settings::{BrakeSettings, Settings};
 use nodevouch_api::status::NfdProblem;
 use nodevouch_engine::brake::Brakes;
-use nodevouch_engine::evidence::{CachedReport, NodeRecord};
+use nodevouch_engine::evidence::NodeRecord;
 use nodevouch_engine::nfd::{self, FeatureRule};
-use nodevouch_engine::outputs;
-use nodevouch_engine::ownership::Tally;
-use nodevouch_engine::plan::{Catalog, Inputs, LiveRead, Review, Step, plan};
+use nodevouch_engine::ownership::{Counts, OnNode, RuleCounts};
+use nodevouch_engine::plan::{Catalog, Review, plan_with_fates};
 use nodevouch_engine::rules::{Operand, Rule, Subject};
 use serde::Serialize;
 
@@ -62,10 +59,9 @@ impl Preview {
         review: &Review,
         new: &BTreeSet<String>,
         records: &[NodeRecord],
-        settings: &Settings,
         now: SystemTime,
     ) -> Self {
-        let mut preview = Self::default();
+        let (mut preview, settings) = (Self::default(), &*catalog.settings);
         for record in records {
             preview.add_changes(review, record, settings, now);
         }
@@ -74,37 +70,38 @@ impl Preview {
             preview.warn_of_unreported(name, rule, &subjects);
         }
         let mut brakes = Brakes::new(settings.brake, &BTreeMap::new());
-        review.apply_to(&mut brakes, catalog, records, now);
+        review.apply_to(&mut brakes, catalog, now);
         // A new rule can have an old one refused too, by writing a key that the old one reads.
         for (name, rule) in review.set.rules.0.iter().filter(|(name, rule)| new.contains(*name) || rule.is_err()) {
             let refusal = rule.as_ref().err().map(|why| (format!("{:?}", why.code), why.message.clone()));
-            preview.add_rule(name, &review.census.rules[name], refusal, &brakes);
+            preview.add_rule(name, &review.counts, refusal, &brakes);
         }
-        for object in review.set.nfd.iter().flat_map(|rules| rules.objects.values()) {
-            let name = rule_name(object.name());
+        for object in review.set.nfd.iter().flat_map(|rules| rules.catalog.objects.values()).map(|object| &object.rule)
+        {
+            let name = object.owner.object_name();
             if new.contains(&name) {
                 let refusal = preview.warn_of_nfd_rule(object, records, settings);
-                preview.add_rule(&name, &review.census.nfd[&name], refusal, &brakes);
+                preview.add_rule(&name, &review.counts, refusal, &brakes);
             }
         }
         preview
     }
 
     /// `refusal` has a code and a message.
-    fn add_rule(&mut self, name: &str, tally: &Tally, refusal: Option<(String, String)>, brakes: &Brakes) {
-        for ((key, winner), nodes) in &tally.conflicts {
+    fn add_rule(&mut self, name: &str, counts: &Counts, refusal: Option<(String, String)>, brakes: &Brakes) {
+        let RuleCounts { matched, not_matched, unknown, conflicts, first_invalid, .. } =
+            counts.rules.get(name).cloned().unwrap_or_default();
+        for ((key, winner), nodes) in conflicts {
             self.warn("Conflict", name, format!("loses {key} to the rule {winner} on {nodes} nodes"));
         }
-        if let Some((node, why)) = &tally.first_invalid {
-            self.warn("InvalidValue", name, format!("gives {node} no {why}"));
+        if let Some(OnNode { node, what }) = first_invalid {
+            self.warn("InvalidValue", name, format!("gives {node} no {what}"));
         }
-        if brakes.engaged(name).is_some() {
-            let count = tally.harmed.len();
+        if let Some(count) = brakes.engaged(name).map(|engaged| engaged.harmed_nodes) {
             let message = format!("would leave {count} nodes or give them a NoExecute taint, which engages the brake");
             self.warn("MassRemoval", name, message);
         }
         let (accepted, (code, message)) = (refusal.is_none(), refusal.unzip());
-        let (matched, not_matched, unknown) = (tally.matched, tally.not_matched, tally.unknown);
         self.rules.push(Summary { name: name.to_owned(), accepted, code, message, matched, not_matched, unknown });
     }
 
@@ -115,14 +112,14 @@ impl Preview {
         records: &[NodeRecord],
         settings: &Settings,
     ) -> Option<(String, String)> {
-        let (name, problems) = (rule_name(object.name()), nfd::problems(object, None, settings));
+        let (name, problems) = (object.owner.object_name(), nfd::problems(object, "", Vec::new(), settings));
         let (dropped, refused): (Vec<_>, Vec<_>) =
             problems.into_iter().partition(|found| found.code == NfdProblem::DROPPED);
         for problem in dropped {
             self.warn(NfdProblem::DROPPED, &name, format!("names a key that it cannot set: {}", problem.message));
         }
         let not_asked =
-            records.iter().filter_map(NodeRecord::report).filter(|report| !report.answers(&object.wanted)).count();
+            records.iter().filter_map(NodeRecord::report).filter(|report| !report.answers(&object.cost.wanted)).count();
         if not_asked > 0 {
             let message = format!(
                 "reads features that {not_asked} agents have not been asked for yet; they are unknown there until the \
@@ -140,29 +137,19 @@ impl Preview {
 
     fn add_changes(&mut self, review: &Review, record: &NodeRecord, settings: &Settings, now: SystemTime) {
         let mut no_brakes = Brakes::new(BrakeSettings { enabled: false, ..settings.brake }, &BTreeMap::new());
-        let mut report = record.stored().map(|stored| CachedReport::clone(stored));
-        let plan = loop {
-            let inputs = Inputs {
-                settings,
-                rules: Some(&review.set),
-                record,
-                live_report: &LiveRead::Found(report.clone().map(Arc::new)),
-                blocked: &BTreeSet::new(),
-                cluster_has_schedulable_node: true,
-                now,
-            };
-            match (plan(&inputs, &mut no_brakes), &mut report) {
-                (Step::Write(plan), _) => break plan,
-                (Step::StoreNfdKeys(keys), Some(report)) => report.nfd_keys = Some(keys.into()),
-                _ => unreachable!("the report counts as read live"),
+        let start = self.changes.len();
+        plan_with_fates(&review.set, record, &mut no_brakes, now, |fate| {
+            if fate.changes() {
+                self.changes.push(Change {
+                    node: record.node.name.clone(),
+                    output: fate.key.output,
+                    key: fate.key.name.clone(),
+                    from: fate.current.map(str::to_owned),
+                    to: fate.wanted().map(str::to_owned),
+                });
             }
-        };
-        let of_nfd = report.and_then(|report| report.nfd_keys).unwrap_or_default();
-        let of_nfd = of_nfd.expand();
-        for (key, to) in plan.changes.filter(|key| review.set.keys.contains_key(key) || of_nfd.contains_key(key)).0 {
-            let from = outputs::read(&record.node, &key).map(str::to_owned);
-            self.changes.push(Change { node: record.node.name.clone(), output: key.output, key: key.name, from, to });
-        }
+        });
+        self.changes[start..].sort_by(|a, b| (a.output, &a.key).cmp(&(b.output, &b.key)));
     }
 
     fn warn_of_unreported(&mut self, name: &str, rule: &Rule, subjects: &[Subject<'_>]) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nodevouch_api::Node;
 use nodevouch_api::labels::{MACHINE, VERIFIED};
-use nodevouch_api::ledger::{Key, Output};
+use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::status::NfdProblem;
 use nodevouch_api::text::excerpt;
 use nodevouch_engine::evidence::{NodeRecord, Reason};

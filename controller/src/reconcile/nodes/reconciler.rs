@@ -5,16 +5,17 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use nodevouch_api::Node;
-use nodevouch_api::ledger::Key;
+use nodevouch_api::owned_keys::Key;
 use nodevouch_client::ApiError;
 use nodevouch_engine::denial::Search;
 use nodevouch_engine::outputs::Changes;
 
 use super::announce;
-use super::planner::{Planned, plan_node};
+use super::planner::{Planned, Planner};
 use super::send::{Mode, Sent, send};
 use crate::clock;
 use crate::index::Index;
+use crate::index::evaluator::Evaluator;
 use crate::limit::{Limiter, Rate};
 use crate::lock::lock;
 use crate::reconcile::in_force::InForce;
@@ -33,6 +34,7 @@ pub struct Reconciler<'a> {
     index: &'a Index,
     in_force: &'a InForce,
     telemetry: &'a Telemetry,
+    planner: Planner<'a>,
     writes: Mutex<Limiter<String>>,
 }
 
@@ -45,7 +47,8 @@ enum Attempt {
 
 impl<'a> Reconciler<'a> {
     pub fn new(writer: &'a Writer, index: &'a Index, in_force: &'a InForce, telemetry: &'a Telemetry) -> Self {
-        Self { writer, index, in_force, telemetry, writes: Mutex::new(Limiter::new(WRITES_PER_NODE)) }
+        let planner = Planner { writer, index, in_force, evaluator: Evaluator::new() };
+        Self { writer, index, in_force, telemetry, planner, writes: Mutex::new(Limiter::new(WRITES_PER_NODE)) }
     }
 
     /// Gives the time after which the Node must be planned again even if nothing changes.
@@ -56,18 +59,17 @@ impl<'a> Reconciler<'a> {
         }
         let mut conflicts = 0;
         for attempt in 0..MAX_ATTEMPTS {
-            let Some(planned) = plan_node(self.writer, self.index, self.in_force, name).await else {
+            let Some(planned) = self.planner.plan(name).await else {
                 self.forget_denials(name, &BTreeSet::new());
                 return Ok(None);
             };
             let Planned { record, plan, .. } = &planned;
             announce::planned(&self.telemetry.events, record, plan);
             if plan.ends_grace {
-                self.index.cluster().end_grace(&record.node);
-                self.index.nodes_changed.send_replace(());
+                self.index.end_grace(&record.node);
             }
             if plan.changes.is_empty() {
-                self.index.cluster().settle(&record.node, plan.copy_checked);
+                self.index.settle(&record.node, plan.copy_checked);
                 return self.finish(planned);
             } else if attempt == 0
                 && let Err(wait) = lock(&self.writes).take(name.to_owned(), Instant::now())
@@ -95,7 +97,7 @@ impl<'a> Reconciler<'a> {
 
     async fn attempt(&self, Planned { record, plan, .. }: &Planned, mode: Mode<'_>) -> Result<Attempt, WriteError> {
         let (node, changes) = (&*record.node, &plan.changes);
-        let suspects = lock(&self.in_force.denials).suspects(&node.name);
+        let suspects = lock(&self.in_force.leader).denials.suspects(&node.name);
         // What has failed before is tried as a dry run first. Labels such as `schedulable` count on it, and would flap.
         let mut result = Ok(None);
         if changes.0.keys().any(|key| suspects.contains(key)) {
@@ -111,7 +113,7 @@ impl<'a> Reconciler<'a> {
                 if is_stored {
                     announce::written(self.telemetry, record, plan, &changes.filter(|key| !undone.0.contains_key(key)));
                     self.index.saw_node(written.clone());
-                    self.index.cluster().settle(&written, plan.copy_checked && undone.is_empty());
+                    self.index.settle(&written, plan.copy_checked && undone.is_empty());
                 }
                 if undone.is_empty() {
                     return Ok(Attempt::Done);
@@ -178,7 +180,7 @@ impl<'a> Reconciler<'a> {
     }
 
     fn block(&self, node: &Node, reason: &str, causes: BTreeMap<Key, String>) -> Attempt {
-        let mut denials = lock(&self.in_force.denials);
+        let denials = &mut lock(&self.in_force.leader).denials;
         let known = denials.suspects(&node.name);
         if causes.keys().any(|key| !known.contains(key)) {
             announce::denied(&self.telemetry.events, node, reason, &causes);
@@ -190,7 +192,7 @@ impl<'a> Reconciler<'a> {
     }
 
     fn forget_denials(&self, name: &str, still_denied: &BTreeSet<Key>) {
-        let mut denials = lock(&self.in_force.denials);
+        let denials = &mut lock(&self.in_force.leader).denials;
         if denials.retain(name, still_denied) {
             self.telemetry.metrics.nodes_denied.set(denials.node_count() as i64);
             self.in_force.changed.send_replace(());
@@ -202,7 +204,7 @@ impl<'a> Reconciler<'a> {
             return Err(error);
         }
         self.forget_denials(&record.node.name, &plan.withheld);
-        let retry_at = lock(&self.in_force.denials).retry_at(&record.node.name);
+        let retry_at = lock(&self.in_force.leader).denials.retry_at(&record.node.name);
         Ok(plan.again_at.into_iter().chain(retry_at).min().map(clock::until))
     }
 }

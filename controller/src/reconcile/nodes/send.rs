@@ -1,7 +1,7 @@
 //! Sends a Node's changes in as few patches as Kubernetes allows.
 
 use nodevouch_api::Node;
-use nodevouch_api::ledger::Output;
+use nodevouch_api::owned_keys::Output;
 use nodevouch_client::{ApiError, Client, NodePatch};
 use nodevouch_engine::outputs::{Changes, taint};
 

@@ -1,14 +1,8 @@
-//! The leader's job for the rules. Each pass goes:
-//!
-//! ```text
-//! read the rules live -> review them and the brakes -> store the ledger -> put them in force -> write their status
-//! ```
-//!
-//! Keys are stored before any Node is written by them, and dropped only once no Node has them, so a crash at any
-//! point leaves no label unowned.
+//! The leader's job for the rules. It makes the calls for each pass of `nodevouch_engine::leader`, and then writes the
+//! rules' statuses.
 
-mod ledger;
 mod load;
+mod owned_keys;
 mod pass;
 mod statuses;
 
@@ -26,14 +20,15 @@ use super::runner::{Outcome, changes, run_single};
 use super::writer::Writer;
 use crate::clock;
 use crate::index::{Index, Seen, Watcher};
+use crate::lock::lock;
 use crate::telemetry::Telemetry;
 
 /// When only Nodes have changed, the next pass waits this many times as long as the last pass took, within these bounds.
 const PAUSE_FACTOR: u32 = 30;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(20);
-/// Time for the watch on the ledger to catch up with our own write.
-const LEDGER_PAUSE: Duration = Duration::from_millis(250);
+/// Time for the watch on the owned keys to catch up with our own write.
+const KEYS_PAUSE: Duration = Duration::from_millis(250);
 
 pub async fn run(
     writer: &Writer,
@@ -42,16 +37,18 @@ pub async fn run(
     telemetry: &Telemetry,
     (watcher, namespace): (&Watcher, &str),
 ) {
-    let watched = watcher.one::<ConfigMap>(namespace, nodevouch_api::ledger::CONFIG_MAP, None);
-    let pass = Mutex::new(Pass::new(writer, index, in_force, telemetry, namespace));
-    let (must_reload, ledger_changed, pause) = (Cell::new(true), Cell::new(false), Cell::new(SHORTEST_PAUSE));
+    let watched = watcher.one::<ConfigMap>(namespace, nodevouch_api::owned_keys::CONFIG_MAP, None);
+    let pass = Mutex::new(Pass { writer, index, in_force, telemetry, namespace, keys: None });
+    let (must_reload, keys_changed, pause) = (Cell::new(true), Cell::new(false), Cell::new(SHORTEST_PAUSE));
     let job = async || {
         let (mut pass, started) = (pass.lock().await, Instant::now());
-        let is_edited = ledger_changed.take()
+        let is_edited = keys_changed.take()
             && match &*watched.borrow() {
                 Seen::NotYet => false,
-                Seen::Absent => pass.ledger_version().is_some(),
-                Seen::Present(object) => object.metadata.resource_version.as_deref() != pass.ledger_version(),
+                Seen::Absent => lock(&in_force.leader).stored_version().is_some(),
+                Seen::Present(object) => {
+                    object.metadata.resource_version.as_deref() != lock(&in_force.leader).stored_version()
+                }
             };
         let result = pass.run(must_reload.take() || is_edited).await;
         let _ = in_force.first_attempt.set(());
@@ -66,7 +63,7 @@ pub async fn run(
         }
     };
     let rules = changes(index.rules_changed.subscribe()).inspect(|()| must_reload.set(true)).map(|()| Duration::ZERO);
-    let ledger = changes(watched.clone()).inspect(|()| ledger_changed.set(true)).map(|()| LEDGER_PAUSE);
+    let keys = changes(watched.clone()).inspect(|()| keys_changed.set(true)).map(|()| KEYS_PAUSE);
     let others = stream::select(changes(index.nodes_changed.subscribe()), changes(in_force.changed.subscribe()));
-    run_single(stream::select(stream::select(rules, ledger), others.map(|()| pause.get())), job).await;
+    run_single(stream::select(stream::select(rules, keys), others.map(|()| pause.get())), job).await;
 }

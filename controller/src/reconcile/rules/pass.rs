@@ -1,16 +1,15 @@
 //! One pass over the rules.
 
-use std::sync::{Arc, Weak};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use nodevouch_api::ledger::{BrokenLedger, Ledger, OwnedKeys};
+use nodevouch_api::owned_keys::UnreadableKeys;
 use nodevouch_client::ApiError;
-use nodevouch_engine::brake::Brakes;
-use nodevouch_engine::ownership::RuleSet;
-use nodevouch_engine::plan::{Catalog, Review, extend_delays, review};
+use nodevouch_engine::nfd;
+use nodevouch_engine::plan::Review;
+use tokio::task::spawn_blocking;
 
-use super::ledger::StoredLedger;
-use super::load::{load, load_nfd};
+use super::load::{read_feature_rules, read_rules};
+use super::owned_keys::KeysObject;
 use super::statuses::write_statuses;
 use crate::clock;
 use crate::index::Index;
@@ -18,6 +17,10 @@ use crate::lock::lock;
 use crate::reconcile::in_force::InForce;
 use crate::reconcile::writer::{WriteError, Writer};
 use crate::telemetry::Telemetry;
+
+/// How long a pass waits for new NodeFeatureRules to be evaluated on every Node. Honest rules take less, so a Node
+/// gets all its keys in one write. Slow ones come into force in a later pass.
+const EVALUATION_WAIT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum PassError {
@@ -27,114 +30,83 @@ pub enum PassError {
         "BrokenOwnedKeys: {0}. New nodes keep the startup taint until it is repaired; see \"Broken owned keys\" in \
          docs/troubleshooting.md"
     )]
-    Broken(#[from] BrokenLedger),
+    Broken(#[from] UnreadableKeys),
     #[error(transparent)]
     Write(#[from] WriteError),
 }
 
 pub struct Pass<'a> {
-    writer: &'a Writer,
-    index: &'a Index,
-    in_force: &'a InForce,
-    telemetry: &'a Telemetry,
-    namespace: &'a str,
-    catalog: Catalog,
+    pub writer: &'a Writer,
+    pub index: &'a Index,
+    pub in_force: &'a InForce,
+    pub telemetry: &'a Telemetry,
+    pub namespace: &'a str,
     /// None until it has been read in this term.
-    ledger: Option<StoredLedger>,
-    /// What the ledger should hold. A ledger that is deleted is made again from this.
-    keys: OwnedKeys,
-    /// Every set by which a write that is under way may have been planned.
-    published: Vec<Weak<RuleSet>>,
+    pub keys: Option<KeysObject>,
 }
 
-impl<'a> Pass<'a> {
-    pub fn new(
-        writer: &'a Writer,
-        index: &'a Index,
-        in_force: &'a InForce,
-        telemetry: &'a Telemetry,
-        namespace: &'a str,
-    ) -> Self {
-        let (catalog, keys) = Default::default();
-        Self { writer, index, in_force, telemetry, namespace, catalog, ledger: None, keys, published: Vec::new() }
-    }
-
-    pub fn ledger_version(&self) -> Option<&str> {
-        self.ledger.as_ref()?.version()
-    }
-
+impl Pass<'_> {
     /// Gives the time at which another pass is due even if nothing changes.
     pub async fn run(&mut self, reload: bool) -> Result<Option<SystemTime>, PassError> {
+        let leader = &self.in_force.leader;
         // NodeFeatureRules that cannot be read hold up no NodeLabelRule.
         let mut nfd_loaded = Ok(());
         if reload {
             self.reload().await?;
-            let loaded = load_nfd(&self.writer.reader, self.index, &self.in_force.settings, self.catalog.nfd.as_ref());
-            nfd_loaded = loaded.await.map(|rules| self.catalog.nfd = rules);
-        } else if self.catalog.rules.is_empty() && self.keys.is_empty() && self.catalog.nfd.is_none() {
+            if self.index.nfd_worker.is_some() {
+                nfd_loaded = read_feature_rules(&self.writer.reader, leader).await;
+            }
+        } else if lock(leader).has_no_owner() {
             return Ok(None);
         }
+        self.evaluate_feature_rules().await;
         let review = self.review().await;
-        let contents = Ledger { keys: review.set.keys.clone(), brakes: lock(&self.in_force.brakes).to_stored() };
-        if let Some(ledger) = &mut self.ledger {
-            ledger.store(self.writer, self.namespace, contents).await?;
+        if let Some(keys) = &mut self.keys {
+            let contents = lock(leader).to_store(&review);
+            keys.store(self.writer, self.namespace, contents).await?;
+            if lock(leader).put_in_force(&review, keys.version()) {
+                self.index.use_rules(lock(leader).in_force());
+                self.index.plan_all_again();
+            }
         }
-        self.keys.clone_from(&review.set.keys);
-        self.put_in_force(&review.set);
-        write_statuses(self.writer, self.in_force, self.telemetry, &mut self.catalog, &review).await?;
+        write_statuses(self, &review).await?;
         nfd_loaded?;
         Ok(review.again_at)
     }
 
     async fn reload(&mut self) -> Result<(), PassError> {
-        let settings = &self.in_force.settings;
-        self.catalog = load(&self.writer.reader, self.index, settings, &self.catalog).await?;
-        let ledger = StoredLedger::load(self.writer, self.namespace).await?;
-        self.telemetry.metrics.owned_keys_broken.set(ledger.is_err().into());
-        let ledger = ledger?;
-        // What we hold is newer than a ledger that has not changed since we read it, if storing it has failed.
-        if ledger.version().is_some() && ledger.version() != self.ledger_version() {
-            // After etcd is restored, a Node can be written by a rule that is gone before we see that it is.
-            if !ledger.is_older_than(self.ledger.as_ref()) {
-                self.keys.clear();
-            }
-            self.keys.extend(ledger.contents.keys.clone());
-        }
-        if self.ledger.is_none() {
-            *lock(&self.in_force.brakes) = Brakes::new(settings.brake, &ledger.contents.brakes);
-            extend_delays(&mut self.keys, settings, clock::now());
-        }
-        self.ledger = Some(ledger);
+        read_rules(&self.writer.reader, self.index, &self.in_force.leader).await?;
+        let keys = KeysObject::load(self.writer, self.namespace).await?;
+        self.telemetry.metrics.owned_keys_broken.set(keys.is_err().into());
+        let keys = self.keys.insert(keys?);
+        lock(&self.in_force.leader).read_keys(keys.to_stored(), clock::now());
         Ok(())
     }
 
-    async fn review(&mut self) -> Review {
-        self.catalog.tombstones = self.index.rules().tombstones(|name| self.catalog.rules.contains_key(name));
-        // In this order, a write that was planned by an earlier set is either still under way or in the cache.
-        let in_flight: Vec<_> = self.published.iter().filter_map(Weak::upgrade).collect();
+    async fn evaluate_feature_rules(&self) {
+        let Some(set) = lock(&self.in_force.leader).next_feature_rules(clock::now()) else { return };
+        let (records, changed) = (self.index.records(), self.in_force.changed.clone());
+        let mut work = spawn_blocking(move || nfd::RuleSet::evaluate_all(&set, &records));
+        if tokio::time::timeout(EVALUATION_WAIT, &mut work).await.is_err() {
+            tokio::spawn(async move {
+                let _ = work.await;
+                changed.send_replace(());
+            });
+        }
+    }
+
+    async fn review(&self) -> Review {
+        let pending = {
+            let mut leader = lock(&self.in_force.leader);
+            let tombstones = self.index.tombstones(|name| leader.catalog.rules.contains_key(name));
+            leader.start_review(tombstones, clock::now())
+        };
         let records = self.index.records();
-        let (catalog, keys, settings) = (self.catalog.clone(), self.keys.clone(), Arc::clone(&self.in_force.settings));
         // Every rule on every node can take a second, which no repair must wait for.
-        let work = tokio::task::spawn_blocking(move || {
-            let in_flight: Vec<_> = in_flight.iter().map(Arc::as_ref).collect();
-            (review(&catalog, &keys, &records, &in_flight, &settings, clock::now()), records)
-        });
-        let (review, records) = work.await.expect("a review ends only by returning");
-        if review.apply_to(&mut lock(&self.in_force.brakes), &self.catalog, &records, clock::now()) {
+        let review = spawn_blocking(move || pending.run(&records)).await.expect("a review ends only by returning");
+        if lock(&self.in_force.leader).review_brakes(&review, clock::now()) {
             self.index.plan_all_again();
         }
         review
-    }
-
-    fn put_in_force(&mut self, set: &RuleSet) {
-        let mut current = lock(&self.in_force.rules);
-        if current.as_ref().is_some_and(|current| current.decides_like(set)) {
-            return;
-        }
-        let set = Arc::new(set.clone());
-        self.published.retain(|set| set.strong_count() > 0);
-        self.published.push(Arc::downgrade(&set));
-        *current = Some(set);
-        self.index.plan_all_again();
     }
 }

@@ -1,52 +1,41 @@
 //! Tells how each rule fares: in its status, in Events and in metrics.
 
-use nodevouch_api::nfd::rule_name;
+use nodevouch_api::nfd::{Owner, rule_name};
+use nodevouch_api::owned_keys::CONFIG_MAP;
 use nodevouch_api::rule::{RuleObject, RuleStatus};
 use nodevouch_client::{Object, optional};
-use nodevouch_engine::nfd;
-use nodevouch_engine::plan::{Catalog, Review, rule_status};
+use nodevouch_engine::leader::Leader;
+use nodevouch_engine::plan::{Review, rule_status};
 use nodevouch_engine::rules::LoadedRule;
 use serde_json::json;
 
+use super::pass::Pass;
 use crate::clock;
 use crate::lock::lock;
-use crate::reconcile::in_force::InForce;
-use crate::reconcile::writer::{WriteError, Writer};
-use crate::telemetry::Telemetry;
+use crate::reconcile::writer::WriteError;
 use crate::telemetry::events::{Event, Events};
+use crate::telemetry::metrics::RuleState;
 
-/// They go into one ConfigMap, and each can take 2 kB.
-const MAX_NFD_PROBLEMS: usize = 200;
-
-pub async fn write_statuses(
-    writer: &Writer,
-    in_force: &InForce,
-    telemetry: &Telemetry,
-    catalog: &mut Catalog,
-    review: &Review,
-) -> Result<(), WriteError> {
-    let engaged = |rule: &str| lock(&in_force.brakes).engaged(rule);
-    let own = review.set.rules.0.iter().map(|(name, rule)| (name.clone(), rule.is_ok()));
-    let objects = catalog.nfd.iter().flat_map(|rules| rules.objects.values());
-    let all = own.chain(objects.map(|object| (rule_name(object.name()), object.refusals().next().is_none())));
-    telemetry.metrics.rules(all.map(|(name, is_accepted)| (engaged(&name).is_some(), is_accepted, name)).collect());
-    if let Some(rules) = &catalog.nfd {
-        note_nfd_problems(in_force, rules, review);
+pub async fn write_statuses(pass: &Pass<'_>, review: &Review) -> Result<(), WriteError> {
+    let Pass { writer, in_force, telemetry, namespace, .. } = pass;
+    telemetry.metrics.rules(rule_states(&lock(&in_force.leader), review));
+    // A NodeFeatureRule has no status, so its problems go into the leader's.
+    let mut problems = lock(&in_force.leader).nfd_problems(review, &format!("-n {namespace} configmap {CONFIG_MAP}"));
+    if let Some(problems) = &mut problems {
+        problems.extend(pass.index.read(|cluster| cluster.feature_objects().problems()));
     }
-    let (denied, mut outcome) = (lock(&in_force.denials).summary(), Ok(()));
-    for (name, rule) in &mut catalog.rules {
-        rule.is_in_force = review.set.rules.0[name].is_ok();
-        let status = rule_status((name, rule), review, engaged(name), &denied, clock::now());
-        if status == rule.status {
-            continue;
-        }
-        announce(&telemetry.events, name, rule, &status);
+    if std::mem::replace(&mut *lock(&in_force.nfd_problems), problems.clone()) != problems {
+        in_force.changed.send_replace(());
+    }
+    let (changed, mut outcome) = (changed_statuses(&lock(&in_force.leader), review), Ok(()));
+    for Changed { name, rule, status } in changed {
+        announce(&telemetry.events, &name, &rule, &status);
         let (patch, what) =
             (json!({"metadata": {"uid": rule.uid}, "status": status}), format!("write the status of {name}"));
         let written =
-            writer.write(what, async |client| optional(client.api::<RuleObject>("").merge_status(name, &patch).await));
+            writer.write(what, async |client| optional(client.api::<RuleObject>("").merge_status(&name, &patch).await));
         match written.await {
-            Ok(_) => rule.status = status,
+            Ok(_) => drop(lock(&in_force.leader).catalog.rules.insert(name, LoadedRule { status, ..rule })),
             // One rule whose status cannot be written stops no other's.
             Err(error) => outcome = Err(error),
         }
@@ -54,18 +43,32 @@ pub async fn write_statuses(
     outcome
 }
 
-/// A NodeFeatureRule has no status, so this goes into the leader's.
-fn note_nfd_problems(in_force: &InForce, rules: &nfd::RuleSet, review: &Review) {
-    let of = |object: &nfd::FeatureRule| {
-        let name = rule_name(object.name());
-        let brake = review.census.nfd.get(&name).zip(lock(&in_force.brakes).engaged(&name));
-        nfd::problems(object, brake, &in_force.settings)
-    };
-    let objects = [rules.config_rules()].into_iter().chain(rules.objects.values().map(|object| &**object));
-    let problems = Some(objects.flat_map(of).take(MAX_NFD_PROBLEMS).collect());
-    if std::mem::replace(&mut *lock(&in_force.nfd_problems), problems.clone()) != problems {
-        in_force.changed.send_replace(());
+struct Changed {
+    name: String,
+    rule: LoadedRule,
+    status: RuleStatus,
+}
+
+fn changed_statuses(leader: &Leader, review: &Review) -> Vec<Changed> {
+    let denied = leader.denials.summary();
+    let changed = leader.catalog.rules.iter().filter_map(|(name, rule)| {
+        let status = rule_status((name, rule), review, leader.brakes.engaged(name), &denied, clock::now());
+        (status != rule.status).then(|| Changed { name: name.clone(), rule: rule.clone(), status })
+    });
+    changed.collect()
+}
+
+fn rule_states(leader: &Leader, review: &Review) -> Vec<RuleState> {
+    let state =
+        |name: String, is_accepted| RuleState { is_braked: leader.brakes.engaged(&name).is_some(), is_accepted, name };
+    let mut states: Vec<_> = review.set.rules.0.iter().map(|(name, rule)| state(name.clone(), rule.is_ok())).collect();
+    if let Some(rules) = &leader.catalog.nfd {
+        states.push(state(Owner::CONFIG.to_owned(), rules.worker.rules.refusals().next().is_none()));
+        for (name, object) in &rules.catalog.objects {
+            states.push(state(rule_name(name), object.rule.refusals().next().is_none()));
+        }
     }
+    states
 }
 
 /// An Event for a new refusal, and for a brake that has just engaged.

@@ -9,9 +9,8 @@ use k8s_openapi::api::discovery::v1::EndpointSlice;
 use nodevouch_api::machine::NodeMachine;
 use nodevouch_client::{ApiError, Client, Object};
 use nodevouch_engine::evidence::{Listing, NodeRecord};
-use nodevouch_engine::serving::{Decision, Policy, decide};
+use nodevouch_engine::serving::{Decision, Pending, Policy, Waiting, decide, is_pending, is_still_as_cached};
 
-use super::pending::{Pending, Waiting, is_pending};
 use crate::index::Index;
 use crate::lock::lock;
 use crate::reconcile::writer::{WriteError, Writer};
@@ -34,14 +33,13 @@ impl Approver<'_> {
         let Some(waiting) = lock(self.pending).get_mut(name).cloned() else { return Ok(()) };
         let mut api_servers = None;
         loop {
-            let (decision, record) = {
-                let cluster = self.index.cluster();
+            let (decision, record) = self.index.read(|cluster| {
                 let decision = match &waiting.request {
-                    Ok(request) => decide(request, self.policy, &cluster, api_servers.as_deref()),
+                    Ok(request) => decide(request, self.policy, cluster, api_servers.as_deref()),
                     Err(why) => Decision::Wait((*why).to_owned()),
                 };
                 (decision, cluster.record(&waiting.node).cloned())
-            };
+            });
             match (decision, record) {
                 (Decision::ReadApiServerAddresses, _) => {
                     api_servers = Some(api_server_addresses(&self.writer.reader).await?)
@@ -88,8 +86,7 @@ impl Approver<'_> {
             Err(ApiError::MissingCrd(_)) if record.machine.listing == Listing::Unknown => None,
             entry => entry?,
         };
-        let is_same_node = client.nodes().find(&node.name).await?.is_some_and(|live| live.uid == node.uid);
-        if !is_same_node || entry.as_ref().map(|entry| &entry.spec) != record.machine.entry() {
+        if !is_still_as_cached(record, client.nodes().find(&node.name).await?.as_ref(), entry.as_ref()) {
             return Err(ApiError::Conflict("its Node or its NodeMachine has just changed".to_owned()).into());
         }
         let message =

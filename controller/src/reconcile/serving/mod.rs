@@ -1,8 +1,6 @@
 //! The leader's job for kubelets' serving certificates. It approves a request or leaves it pending, and never denies.
 
 mod approver;
-mod pending;
-mod request;
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -10,15 +8,15 @@ use std::time::Duration;
 use futures::channel::mpsc;
 use futures::{StreamExt, stream};
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
-use nodevouch_engine::serving::{Policy, SIGNER};
+use kube::ResourceExt;
+use nodevouch_engine::serving::{Pending, Policy, SIGNER};
 use prometheus_client::metrics::gauge::Gauge;
 use tracing::warn;
 
 use self::approver::Approver;
-use self::pending::Pending;
 use super::runner::{self, Outcome, changes};
 use super::writer::Writer;
-use crate::index::{Index, Watcher};
+use crate::index::{Followed, Index, Watcher};
 use crate::lock::lock;
 use crate::telemetry::Telemetry;
 
@@ -32,7 +30,7 @@ pub async fn run(writer: &Writer, index: &Index, watcher: &Watcher, telemetry: &
     let requests = watcher.client.api::<CertificateSigningRequest>("").with_field("spec.signerName", SIGNER);
     let on_event = |event| {
         let mut pending = lock(&pending);
-        if let Some(name) = pending.on_event(event, index) {
+        if let Some(name) = index.read(|cluster| pending.on_event(event, cluster)) {
             let _ = sender.unbounded_send((name, Duration::ZERO));
         }
         telemetry.metrics.serving_requests_pending.set(pending.names().len() as i64);
@@ -49,7 +47,7 @@ pub async fn run(writer: &Writer, index: &Index, watcher: &Watcher, telemetry: &
     let all = others.flat_map(|()| stream::iter(lock(&pending).names()).map(|name| (name, BATCH)));
     let depth = Gauge::default();
     tokio::join!(
-        watcher.follow(requests, None, on_event),
+        watcher.follow(Followed { api: requests, name: ResourceExt::name_any, blocker: None }, on_event),
         runner::run(stream::select(arrivals, all), (WORKERS, &depth), job)
     );
 }

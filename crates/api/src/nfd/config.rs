@@ -33,6 +33,12 @@ pub struct Config {
     pub usb: DeviceLabels,
     /// Each is like one of a NodeFeatureRule's rules, and gives only labels.
     pub custom_rules: Vec<serde_json::Value>,
+    /// The features that NodeFeatureRules do not see. A name may end in `*`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hidden_features: Vec<String>,
+    /// Where NodeFeatures count. Everywhere, if it is empty.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub feature_namespaces: BTreeSet<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize, PartialEq, Eq)]
@@ -50,6 +56,15 @@ impl Config {
     /// Whether the source of this feature, such as `pci.device`, is on.
     pub fn has_feature(&self, feature: &str) -> bool {
         feature.split('.').next().is_some_and(|source| self.feature_sources.contains(source))
+    }
+
+    pub fn hides(&self, feature: &str) -> bool {
+        let covers = |name: &String| name.strip_suffix('*').map_or(name == feature, |start| feature.starts_with(start));
+        self.hidden_features.iter().any(covers)
+    }
+
+    pub fn reads_namespace(&self, namespace: &str) -> bool {
+        self.feature_namespaces.is_empty() || self.feature_namespaces.contains(namespace)
     }
 
     /// Whether the feature gives labels with no rule.
@@ -71,6 +86,8 @@ impl Default for Config {
             pci: DeviceLabels { classes: words("03 0b40 12"), fields: words("class vendor") },
             usb: DeviceLabels { classes: words("0e ef fe ff"), fields: words("class vendor device") },
             custom_rules: Vec::new(),
+            hidden_features: Vec::new(),
+            feature_namespaces: BTreeSet::new(),
         }
     }
 }

@@ -13,6 +13,9 @@ pub const MAX_BYTES: usize = 32 * 1024;
 const MAX_DEVICES: usize = 2048;
 const MAX_ROW_BYTES: usize = 256;
 
+/// An attribute of a USB device that is read only where it is asked for by name. It is always the last column.
+pub const SERIAL: &str = "serial";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shape {
     Flags,
@@ -75,6 +78,9 @@ pub struct Feature {
     /// The host has no such feature, so no term on it matches.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub missing: bool,
+    /// The agent found no file to read it from, and the Node has never had one.
+    #[serde(rename = "notFound", skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) not_found: bool,
     /// The names that the agent looked for, one on each line. Without this field, it looked for all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub looked: Option<String>,
@@ -106,6 +112,11 @@ impl Feature {
         Self { missing: true, ..Self::default() }
     }
 
+    /// A controller that does not know the mark reads that the agent has looked for nothing, and so removes no label.
+    pub fn not_found() -> Self {
+        Self { not_found: true, looked: Some(String::new()), ..Self::default() }
+    }
+
     #[must_use]
     pub fn with_flags(self, flags: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         let mut flags: Vec<_> = flags.into_iter().map(|flag| word(flag.as_ref())).collect();
@@ -127,7 +138,11 @@ impl Feature {
     pub fn of_devices(columns: &[&str], devices: impl IntoIterator<Item = Vec<String>>) -> Self {
         let (mut rows, mut order) = (Vec::<String>::new(), Vec::new());
         for values in devices.into_iter().take(MAX_DEVICES + 1) {
-            let row = values.iter().map(|value| word(value)).collect::<Vec<_>>().join(" ").trim_end().to_owned();
+            let cell = |(column, value): (&&str, &String)| match *column {
+                SERIAL => value.replace('\n', " "),
+                _ => word(value),
+            };
+            let row = columns.iter().zip(&values).map(cell).collect::<Vec<_>>().join(" ").trim_end().to_owned();
             let index = rows.iter().position(|other| *other == row).unwrap_or(rows.len());
             if index == rows.len() {
                 rows.push(row);
@@ -185,6 +200,11 @@ impl Feature {
         self.partial || selection.is_within(self.looked.as_deref())
     }
 
+    /// An agent of an earlier release reads no serial, even where it is asked to.
+    pub(crate) fn lacks_serials(&self) -> bool {
+        !self.order.is_empty() && !self.columns.ends_with(SERIAL)
+    }
+
     /// What its flags, attributes and devices take in a report, roughly.
     pub fn bytes(&self) -> usize {
         self.flags.len() + self.attributes.len() + self.columns.len() + self.rows.len()
@@ -206,8 +226,9 @@ impl Feature {
     pub fn rows(&self) -> Vec<Vec<(&str, &str)>> {
         let count = self.order.iter().max().map_or(0, |last| usize::from(*last) + 1);
         let rows = self.rows.split('\n').take(count);
-        rows.map(|row| self.columns.split(' ').zip(row.split(' ')).filter(|(_, value)| !value.is_empty()).collect())
-            .collect()
+        let columns = self.columns.split(' ');
+        let cells = |row| columns.clone().zip(str::splitn(row, columns.clone().count(), ' '));
+        rows.map(|row| cells(row).filter(|(_, value)| !value.is_empty()).collect()).collect()
     }
 
     pub fn order(&self) -> impl Iterator<Item = usize> {

@@ -5,22 +5,51 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::PREFIX;
-use crate::ledger::{Key, Output};
+use super::{PREFIX, rule_name};
+use crate::owned_keys::{Key, Output};
 
 /// What gave a key.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
 #[serde(default)]
 pub struct Owner {
-    /// The name of a NodeFeatureRule, or @built-in, @config or @files.
+    /// The name of a NodeFeatureRule, or @built-in, @config, @files or @objects.
     pub by: String,
-    /// It changes when that rule's keys or templates do.
+    /// The name of the rule within it. For @objects, the NodeFeature's namespace and name, with * for the Node's name.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub rule: String,
+    /// It changes when the NodeFeatureRule's keys or templates do. For the others, it changes with --nfd-config.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub revision: String,
     /// The start of the UID that the rules' CRD had.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub crd: String,
+}
+
+impl Owner {
+    pub const BUILT_IN: &str = "@built-in";
+    pub const CONFIG: &str = "@config";
+    pub const FILES: &str = "@files";
+    pub const OBJECTS: &str = "@objects";
+
+    /// Whether `--nfd-config` decides what it gives. No object's name starts with `@`.
+    pub fn follows_config(&self) -> bool {
+        self.by.starts_with('@')
+    }
+
+    /// What it is called beside NodeLabelRules.
+    pub fn object_name(&self) -> String {
+        if self.follows_config() { self.by.clone() } else { rule_name(&self.by) }
+    }
+
+    pub fn brake_name(&self) -> String {
+        if self.follows_config() { Self::CONFIG.to_owned() } else { rule_name(&self.by) }
+    }
+
+    /// A node decides how many labels its files and NodeFeatures give, so at a Node's limit of keys those give way.
+    pub fn gives_way(&self) -> bool {
+        self.by == Self::FILES || self.by == Self::OBJECTS
+    }
 }
 
 /// One owner's keys, separated by spaces. NFD's own prefix is left out, and a.{b,c} stands for a.b and a.c.
@@ -65,6 +94,10 @@ impl NodeKeys {
 
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
+    }
+
+    pub fn has_owner(&self, by: &str) -> bool {
+        self.0.iter().any(|group| group.owner.by == by)
     }
 
     pub fn expand(&self) -> BTreeMap<Key, &Owner> {

@@ -5,15 +5,18 @@ mod config;
 pub mod crd;
 mod feature;
 mod keys;
+#[cfg(feature = "kubernetes")]
+pub mod object;
 mod selection;
 
 pub use config::{Config, DeviceLabels, Settings};
-pub use feature::{Feature, Features, MAX_BYTES, Shape, find, names, source_name};
+pub use feature::{Feature, Features, MAX_BYTES, SERIAL, Shape, find, names, source_name};
 pub use keys::{NodeKeys, Owner};
 pub use selection::Selection;
 
 /// What a key with no prefix gets.
 pub const PREFIX: &str = "feature.node.kubernetes.io/";
+pub const USB: &str = "usb.device";
 pub const API_VERSION: &str = "nfd.k8s-sigs.io/v1alpha1";
 pub const RULES_CRD: &str = "nodefeaturerules.nfd.k8s-sigs.io";
 

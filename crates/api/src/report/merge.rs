@@ -86,7 +86,8 @@ impl Report {
                 self.nfd.insert(name, feature.with_attributes_of(old).into());
             }
         }
-        for (name, selection) in wanted.nfd.iter().filter(|(name, _)| new.nfd.get(name).is_none()) {
+        let is_unread = |name: &str| new.nfd.get(name).is_none_or(|feature| feature.not_found);
+        for (name, selection) in wanted.nfd.iter().filter(|(name, _)| is_unread(name)) {
             let source = nfd::source_name(name);
             let is_enough = !previous.feature(name, selection).is_unknown();
             if covers(&previous.unknown, &source) || (covers(&new.unknown, &source) && !is_enough) {

@@ -6,8 +6,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::status::RuleStatus;
-use crate::ledger::DeletionPolicy;
 use crate::nullable;
+use crate::owned_keys::DeletionPolicy;
 
 /// The spec stays untyped until it is compiled, so that a spec that does not parse refuses one rule and not the list.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]

@@ -1,4 +1,5 @@
-//! Which Nodes a leader has checked for copied labels. The next leader takes any other Node for a possible namesake.
+//! What a leader hands on to the next. Above all, that is which Nodes it has checked for copied labels. The next
+//! leader takes any other Node for a possible namesake.
 
 use std::collections::BTreeSet;
 
@@ -24,6 +25,9 @@ pub struct Checkpoint {
     /// These later ones have too.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub also: BTreeSet<String>,
+    /// The UID that the NodeMachines' CRD had when it last had an entry.
+    #[serde(rename = "inventoryCRD", skip_serializing_if = "Option::is_none")]
+    pub inventory_crd: Option<String>,
 }
 
 /// A UID is random, so its start tells Nodes apart.
@@ -48,6 +52,7 @@ impl Checkpoint {
             before,
             except: nodes(true).filter(|node| created(node) < before).map(uid).collect(),
             also: nodes(false).filter(|node| created(node) >= before).take(MAX_LISTED).map(uid).collect(),
+            inventory_crd: None,
         }
     }
 

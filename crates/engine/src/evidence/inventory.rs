@@ -1,12 +1,13 @@
 //! Every NodeMachine, as the watch has shown them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use nodevouch_api::Pool;
 use nodevouch_api::machine::{MachineStatus, NodeMachine, NodeMachineSpec};
 
+use super::event::ListedNames;
 use super::machine::{Listing, Machine};
 use super::record::NodeRecord;
 
@@ -22,11 +23,25 @@ pub struct Inventory {
     entries: BTreeMap<String, Entry>,
     /// Each is a [`Listing::Deleted`].
     deleted: HashMap<String, Listing>,
-    unlisted: HashSet<String>,
     /// The names of the entries that list each key.
     holders: HashMap<String, BTreeSet<String>>,
     is_unknown: bool,
+    /// The UID that the CRD had when a leader last saw it with an entry.
+    crd: Option<String>,
+    /// That UID has been read since the inventory was last empty or listed.
+    is_crd_current: bool,
+    /// The CRD is there under another UID, and has had no entry yet.
+    is_lost: bool,
     pool: Pool,
+}
+
+/// A live read of the NodeMachines' CRD.
+#[derive(Clone, Debug)]
+pub struct CrdCheck {
+    /// None if the CRD is missing or is being deleted.
+    pub uid: Option<String>,
+    /// The cache could still have the entries of an earlier CRD, so this is read live too.
+    pub has_entry: bool,
 }
 
 impl Inventory {
@@ -52,15 +67,52 @@ impl Inventory {
         }
     }
 
-    pub(super) fn start_list(&mut self) {
-        self.unlisted = self.entries.keys().cloned().collect();
+    pub(super) fn crd(&self) -> Option<&String> {
+        self.crd.as_ref()
+    }
+
+    pub(super) fn inherit_crd(&mut self, uid: Option<String>) {
+        self.crd = uid.or(self.crd.take());
+        self.is_crd_current = false;
+    }
+
+    /// Whether the leader must read the CRD, to end a deletion or to know later which CRD these entries were of.
+    pub fn needs_crd_check(&self, now: SystemTime) -> bool {
+        self.next_deletion().is_some_and(|until| until <= now) || !(self.entries.is_empty() || self.is_crd_current)
+    }
+
+    /// When the next delay ends.
+    pub fn next_deletion(&self) -> Option<SystemTime> {
+        self.deletions().map(|(_, until)| until).min().filter(|_| !self.is_lost)
+    }
+
+    /// Tells whether the entries that have gone were deleted on purpose.
+    ///
+    /// Deleting the CRD deletes every entry first. That must not count as the administrator deleting them. So under
+    /// a new CRD, their delay starts only with the first new entry.
+    pub(super) fn see_crd(&mut self, check: &CrdCheck, delay_ends: SystemTime) -> bool {
+        let Some(uid) = &check.uid else { return false };
+        let is_new_crd = self.crd.as_ref().is_some_and(|old| old != uid);
+        if check.has_entry {
+            if is_new_crd {
+                self.extend_deletions(delay_ends);
+            }
+            self.crd = Some(uid.clone());
+        }
+        self.is_crd_current = check.has_entry;
+        self.is_lost = is_new_crd && !check.has_entry;
+        !self.is_lost
+    }
+
+    /// Whether the entries went with their CRD, and Nodes wait for them to be applied again.
+    pub fn is_lost(&self) -> bool {
+        self.is_lost && !self.deleted.is_empty()
     }
 
     /// Gives the names whose listings change with the entry's spec, if that has changed.
     pub fn put(&mut self, object: NodeMachine) -> Vec<String> {
         let (name, mut spec) = (object.name().to_owned(), object.spec);
         let (uid, status) = (object.metadata.uid.unwrap_or_default(), object.status.unwrap_or_default());
-        self.unlisted.remove(&name);
         if let Some(old) = self.entries.get_mut(&name).filter(|old| *old.spec == spec) {
             (old.uid, old.status) = (uid, status);
             return Vec::new();
@@ -84,6 +136,7 @@ impl Inventory {
         if let Some(old) = self.entries.remove(name) {
             self.deleted.insert(name.to_owned(), Listing::Deleted { last: Some(old.spec), until });
         }
+        self.is_crd_current &= !self.entries.is_empty();
     }
 
     fn release_keys(&mut self, name: &str, spec: &NodeMachineSpec) {
@@ -94,13 +147,17 @@ impl Inventory {
         }
     }
 
-    /// A list has come whole, or with `is_unknown` there can be none. Gives the names that have gone.
-    pub(super) fn end_list(&mut self, is_unknown: bool, until: SystemTime) -> Vec<String> {
-        if std::mem::replace(&mut self.is_unknown, is_unknown) && !is_unknown {
+    /// With None, there can be no list. Gives the names that have gone.
+    pub(super) fn end_list(&mut self, listed: Option<&ListedNames>, until: SystemTime) -> Vec<String> {
+        if self.is_unknown && listed.is_some() {
             self.extend_deletions(until);
         }
-        let gone: Vec<_> = std::mem::take(&mut self.unlisted).into_iter().collect();
-        gone.iter().for_each(|name| self.delete(name, until));
+        self.is_unknown = listed.is_none();
+        self.is_crd_current = false;
+        let gone = listed.unwrap_or(&ListedNames::default()).gone(self.entries.keys());
+        for name in &gone {
+            self.delete(name, until);
+        }
         gone
     }
 
@@ -124,7 +181,7 @@ impl Inventory {
     }
 
     /// Each deleted entry's name, with the end of its delay. None ends while the inventory is unknown.
-    pub fn deletions(&self) -> impl Iterator<Item = (&String, SystemTime)> {
+    pub(super) fn deletions(&self) -> impl Iterator<Item = (&String, SystemTime)> {
         self.deleted.iter().filter(|_| !self.is_unknown).filter_map(|(name, listing)| match listing {
             Listing::Deleted { until, .. } => Some((name, *until)),
             _ => None,
@@ -152,23 +209,25 @@ impl Inventory {
         self.holders.iter().filter(|(_, names)| names.len() > 1).collect()
     }
 
-    /// Gives each record its entry and its rival, for a reader that has listed everything once and watches nothing.
+    /// Gives each record its entry and the holder of its key, for a reader that has listed everything once and watches nothing.
     pub fn join(&self, records: &mut [NodeRecord], max_age: Option<Duration>, now: SystemTime) {
         for record in &mut *records {
             (record.machine.listing, record.machine.max_age) = (self.listing(record.node.name()), max_age);
             record.see_time(now);
         }
         let by_name: HashMap<_, _> = records.iter().map(|record| (record.node.name(), record)).collect();
-        let rivals: Vec<_> =
-            records.iter().map(|record| self.rival(record, |name| by_name.get(name).copied())).collect();
-        records.iter_mut().zip(rivals).for_each(|(record, rival)| record.machine.rival = rival);
+        let holders: Vec<_> =
+            records.iter().map(|record| self.key_holder(record, |name| by_name.get(name).copied())).collect();
+        for (record, holder) in records.iter_mut().zip(holders) {
+            record.machine.key_holder = holder;
+        }
     }
 
     /// The Node that keeps a key from this one. `record_of` gives the other Nodes.
     ///
-    /// A TPM has two keys, so two Nodes are rivals if each has proven some key that both entries list. The one that is
-    /// labelled as attested keeps it, and of two that are alike, the older.
-    pub fn rival<'a>(
+    /// A TPM has two keys, so two Nodes share a TPM if each has proven some key that both entries list. The Node
+    /// that is labelled as attested keeps it, and of two that are alike, the older.
+    pub fn key_holder<'a>(
         &self,
         record: &NodeRecord,
         record_of: impl Fn(&str) -> Option<&'a NodeRecord>,
@@ -182,8 +241,8 @@ impl Inventory {
         let rank =
             |record: &NodeRecord| (!record.is_labelled_attested(), record.node.created, record.node.name.clone());
         let others = self.neighbours(record.node.name()).into_iter().filter_map(|name| record_of(&name));
-        let rivals = others
+        let sharing = others
             .filter(|other| rank(other) < rank(record) && proves_key_of(other, record) && proves_key_of(record, other));
-        rivals.min_by_key(|other| rank(other)).map(|other| other.node.name().into())
+        sharing.min_by_key(|other| rank(other)).map(|other| other.node.name().into())
     }
 }

@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use nodevouch_api::Node;
 use nodevouch_api::labels::MACHINE;
 use nodevouch_api::machine::NodeMachineSpec;
-use nodevouch_api::{Node, Pairs};
 
 /// What the inventory says under a Node's name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,11 +38,18 @@ pub struct MachineEvidence {
     /// Of the Node's last report. It outlasts a report that is deleted.
     pub proof: Option<Arc<Proof>>,
     /// The other Node that has the key which this Node has proven.
-    pub rival: Option<Arc<str>>,
+    pub key_holder: Option<Arc<str>>,
     pub max_age: Option<Duration>,
     /// When this replica became the leader. Only a leader ends a proof that a Node is labelled for.
     pub term_began: Option<SystemTime>,
     pub is_expired: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum ReportState {
+    None,
+    InGrace,
+    Stored,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -148,8 +155,8 @@ impl MachineEvidence {
     }
 
     /// None unless the entry is there.
-    pub fn attributes(&self) -> Option<&Pairs> {
-        if let Listing::Present(entry) = &self.listing { Some(&entry.attributes) } else { None }
+    pub fn present_entry(&self) -> Option<&NodeMachineSpec> {
+        if let Listing::Present(entry) = &self.listing { Some(entry) } else { None }
     }
 
     /// Like the grace, a proof's time starts again with each leader, unless the last leader had ended it.
@@ -158,17 +165,19 @@ impl MachineEvidence {
         if is_labelled_attested { proven.max(self.term_began?) } else { proven }.checked_add(max_age)
     }
 
-    /// `label` is the Node's own, where it can be believed. `has_report` is false in the grace.
-    pub(super) fn judge(&self, node: &Node, label: Option<&str>, (is_verified, has_report): (bool, bool)) -> Machine {
+    /// `label` is the Node's own, where it can be believed.
+    pub(super) fn judge(&self, node: &Node, label: Option<&str>, report: ReportState) -> Machine {
         let Some(entry) = self.entry() else {
             return if self.listing == Listing::Absent { Machine::NotListed } else { Machine::Unknown };
         };
-        let reason = match (&entry.endorsement_keys, &self.proof, &self.rival) {
+        let reason = match (&entry.endorsement_keys, &self.proof, &self.key_holder) {
             _ if entry.revoked => Reason::Revoked,
             _ if entry.node_uid.as_ref().is_some_and(|uid| *uid != node.uid) => Reason::OtherNode,
-            _ if !is_verified => Reason::NotVerified,
+            _ if report == ReportState::None => Reason::NotVerified,
             // The report went before this replica could read its proof.
-            (Some(_), None, _) if !has_report && label == Machine::Attested.value() => return Machine::Unknown,
+            (Some(_), None, _) if report == ReportState::InGrace && label == Machine::Attested.value() => {
+                return Machine::Unknown;
+            }
             (Some(_), None, _) => Reason::NoProof,
             (Some(_), ..) if self.matched_keys().next().is_none() => Reason::OtherKey,
             (Some(_), ..) if self.is_expired => Reason::ProofExpired,

@@ -5,11 +5,14 @@ use std::time::{Duration, SystemTime};
 
 use nodevouch::Verdict;
 use nodevouch_api::labels::{MACHINE, VERIFIED};
-use nodevouch_api::nfd::NodeKeys;
+use nodevouch_api::nfd::{NodeKeys, Owner};
+use nodevouch_api::node_report::owner_uid;
 use nodevouch_api::report::Report;
 use nodevouch_api::{Node, Shared};
 
-use super::machine::{Machine, MachineEvidence};
+use super::feature_objects::{Coverage, NodeObjects};
+use super::givers::Givers;
+use super::machine::{Machine, MachineEvidence, ReportState};
 use super::report::CachedReport;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +43,11 @@ pub struct NodeRecord {
     pub machine: MachineEvidence,
     /// What NFD mode owns on the Node. It outlasts a report that is deleted, and is stored again with the next.
     pub nfd_keys: Option<Shared<NodeKeys>>,
+    /// Whether its NodeReport has those keys now.
+    pub are_keys_stored: bool,
+    pub objects: NodeObjects,
+    /// None until this leader has planned the Node.
+    pub givers: Option<Shared<Givers>>,
 }
 
 impl NodeRecord {
@@ -56,6 +64,9 @@ impl NodeRecord {
             last_heard: None,
             machine: MachineEvidence::default(),
             nfd_keys: None,
+            are_keys_stored: false,
+            objects: NodeObjects::default(),
+            givers: None,
         };
         record.trust_label(stored, grace, now);
         record
@@ -72,10 +83,11 @@ impl NodeRecord {
 
     /// Takes in the report under this Node's name, whatever its UID.
     pub fn see_report(&mut self, stored: Option<Arc<CachedReport>>, grace: Duration, now: SystemTime) {
+        let own = stored.as_ref().filter(|stored| owner_uid(&stored.node_uid) == self.node.uid);
+        let keys = own.and_then(|stored| stored.nfd_keys.clone());
+        self.are_keys_stored = keys.is_some();
+        self.nfd_keys = keys.or(self.nfd_keys.take());
         let stored = stored.filter(|stored| stored.node_uid == self.node.uid);
-        if let Some(keys) = stored.as_ref().and_then(|stored| stored.nfd_keys.as_ref()) {
-            self.nfd_keys = Some(keys.clone());
-        }
         if let Some(stored) = &stored {
             self.machine.proof.clone_from(&stored.proof);
         }
@@ -112,11 +124,16 @@ impl NodeRecord {
 
     /// What it would be if no other Node had its key.
     pub(super) fn machine_if_unopposed(&self) -> Machine {
-        self.judge(&MachineEvidence { rival: None, ..self.machine.clone() })
+        self.judge(&MachineEvidence { key_holder: None, ..self.machine.clone() })
     }
 
     fn judge(&self, evidence: &MachineEvidence) -> Machine {
-        evidence.judge(&self.node, self.machine_label(), (self.is_verified(), self.stored().is_some()))
+        let report = match self.verification {
+            Verification::Unverified => ReportState::None,
+            Verification::InGrace { .. } => ReportState::InGrace,
+            Verification::Verified(_) => ReportState::Stored,
+        };
+        evidence.judge(&self.node, self.machine_label(), report)
     }
 
     /// The value that its `machine` label should have. What is unknown leaves the label as it is.
@@ -154,6 +171,26 @@ impl NodeRecord {
 
     pub fn report(&self) -> Option<&Report> {
         self.stored().map(|stored| &stored.report)
+    }
+
+    /// Whether NFD mode has anything to go by. As in NFD, NodeFeatures count on a Node that has no agent.
+    pub fn has_features(&self) -> bool {
+        match self.verification {
+            Verification::Verified(_) => true,
+            Verification::InGrace { .. } => false,
+            Verification::Unverified => {
+                !self.objects.list().is_empty() || self.nfd_keys.as_ref().is_some_and(|keys| !keys.is_empty())
+            }
+        }
+    }
+
+    /// Whether its keys may rest on the features of a NodeFeature that this replica has never seen.
+    pub fn may_lack_features(&self) -> bool {
+        match self.objects.coverage {
+            Coverage::Whole => false,
+            Coverage::Recent => self.is_labelled_verified() || (!self.is_verified() && self.nfd_keys.is_some()),
+            Coverage::Unknown => self.nfd_keys.as_ref().is_some_and(|keys| keys.has_owner(Owner::OBJECTS)),
+        }
     }
 
     /// The verdict for someone who can read reports.

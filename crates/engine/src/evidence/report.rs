@@ -1,7 +1,6 @@
 //! The part of a stored report that is kept in memory. A whole report can take 64 KiB, and rules read little of it.
 
-use std::hash::{BuildHasher, RandomState};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use nodevouch_api::Shared;
@@ -20,16 +19,17 @@ pub struct CachedReport {
     pub resource_version: String,
     /// Of all that the agent sent.
     pub digest: u64,
+    /// Of all that NFD mode reads.
+    pub features_digest: u64,
     pub report: Report,
     pub proof: Option<Arc<Proof>>,
     pub silent_since: Option<SystemTime>,
     pub nfd_keys: Option<Shared<NodeKeys>>,
 }
 
-/// Equal for specs in which agents sent the same, within one process.
+/// Equal for specs in which agents sent the same.
 fn digest(spec: &NodeReportSpec) -> u64 {
-    static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    HASHER.hash_one((&spec.node_uid, spec.credential, &spec.endorsement_keys, &spec.report))
+    crate::digest::of((&spec.node_uid, spec.credential, &spec.endorsement_keys, &spec.report))
 }
 
 /// Whether the time of a proof must be stored. Doing so at a third of its age leaves room for a report to be missed.
@@ -79,6 +79,7 @@ impl CachedReport {
             node_uid,
             resource_version,
             digest: digest(&stored.spec),
+            features_digest: crate::digest::of((&stored.spec.report.nfd, &stored.spec.report.unknown)),
             report,
             nfd_keys: stored.spec.nfd_keys.clone(),
         }

@@ -13,8 +13,9 @@ pub struct BuiltIn {
     pub labels: fn(&Config, &Feature) -> Labels,
 }
 
-/// OpenShift's build of NFD adds the last, and NVIDIA's operators need it there.
-const OS_FIELDS: [&str; 5] = ["ID", "VERSION_ID", "VERSION_ID.major", "VERSION_ID.minor", "OSTREE_VERSION"];
+/// OpenShift's build of NFD adds the last three, and NVIDIA's operators need them there.
+const OS_FIELDS: [&str; 7] =
+    ["ID", "VERSION_ID", "VERSION_ID.major", "VERSION_ID.minor", "OSTREE_VERSION", "RHEL_VERSION", "OPENSHIFT_VERSION"];
 /// These are for extended resources.
 const SECURITY_COUNTS: [&str; 4] = ["tdx.total_keys", "sgx.epc", "sev.encrypted_state_ids", "sev.asids"];
 

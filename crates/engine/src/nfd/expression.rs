@@ -5,10 +5,8 @@ use nodevouch_api::nfd::crd::ExpressionSpec;
 use nodevouch_api::text::excerpt;
 use regex_lite::Regex;
 
+use super::feature_rule::MAX_COMPILED_KIB;
 use crate::rules::{Refusal, compile_go_pattern};
-
-/// The limit on a whole NodeFeatureRule. It is checked here too, since one list of patterns can take far more.
-const MAX_COMPILED_KIB: usize = 2 * 1024;
 
 /// A whole number has only the first part.
 type Number = [i128; 3];
@@ -27,6 +25,19 @@ pub enum Expression {
         low: Option<(Number, bool)>,
         high: Option<(Number, bool)>,
     },
+    /// As in NFD, it does no harm until it is tried. For most operators, that takes a value to try it on.
+    Invalid {
+        refusal: Refusal,
+        needs_value: bool,
+    },
+}
+
+/// Why a rule fails on a node.
+#[derive(Debug)]
+pub enum Fault<'a> {
+    Invalid(&'a Refusal),
+    /// A comparison has met a value that is no number.
+    Value(String),
 }
 
 /// What an expression is tried on.
@@ -46,7 +57,13 @@ impl<'a> From<Option<&'a str>> for Found<'a> {
 
 impl Expression {
     /// Adds an upper estimate of the memory of its regular expressions to `bytes`.
-    pub fn new(ExpressionSpec { op, value, value_type }: &ExpressionSpec, bytes: &mut usize) -> Result<Self, Refusal> {
+    pub fn new(spec: &ExpressionSpec, bytes: &mut usize) -> Self {
+        let with_value = ["In", "NotIn", "InRegexp", "Gt", "Ge", "Lt", "Le", "GtLt", "GeLe", "IsTrue", "IsFalse"];
+        let needs_value = with_value.contains(&spec.op.as_str());
+        Self::valid(spec, bytes).unwrap_or_else(|refusal| Self::Invalid { refusal, needs_value })
+    }
+
+    fn valid(ExpressionSpec { op, value, value_type }: &ExpressionSpec, bytes: &mut usize) -> Result<Self, Refusal> {
         let is_version = value_type == "version";
         let bound = |index: usize, is_inside| match number(&value[index], is_version) {
             _ if !is_version && !value_type.is_empty() => Err(Refusal::invalid("the only type is \"version\"")),
@@ -82,9 +99,16 @@ impl Expression {
         })
     }
 
-    /// An error where a comparison meets a value that is no number. Unlike ours, `NotIn` needs a value.
-    pub fn holds(&self, found: Found<'_>) -> Result<bool, String> {
+    pub fn refusal(&self) -> Option<&Refusal> {
+        if let Self::Invalid { refusal, .. } = self { Some(refusal) } else { None }
+    }
+
+    /// Unlike ours, `NotIn` needs a value.
+    pub fn holds(&self, found: Found<'_>) -> Result<bool, Fault<'_>> {
         Ok(match (self, found) {
+            (Self::Invalid { refusal, needs_value: false }, _) | (Self::Invalid { refusal, .. }, Found::Value(_)) => {
+                return Err(Fault::Invalid(refusal));
+            }
             (Self::Any, _) => true,
             (Self::Exists, found) => !matches!(found, Found::Nothing),
             (Self::DoesNotExist, found) => matches!(found, Found::Nothing),
@@ -93,7 +117,7 @@ impl Expression {
             (Self::NotIn(values), Found::Value(value)) => values.iter().all(|listed| listed != value),
             (Self::Matches(patterns), Found::Value(value)) => patterns.iter().any(|pattern| pattern.is_match(value)),
             (Self::Between { is_version, low, high }, Found::Value(value)) => {
-                let value = number(value, *is_version)?;
+                let value = number(value, *is_version).map_err(Fault::Value)?;
                 low.is_none_or(|(low, is_inside)| value > low || (is_inside && value == low))
                     && high.is_none_or(|(high, is_inside)| value < high || (is_inside && value == high))
             }
@@ -107,12 +131,13 @@ impl Expression {
             Self::Matches(patterns) => {
                 Selection::of_patterns(&patterns.iter().map(|pattern| pattern.as_str().to_owned()).collect::<Vec<_>>())
             }
-            Self::DoesNotExist => Selection::default(),
+            Self::DoesNotExist | Self::Invalid { .. } => Selection::default(),
             _ => Selection::all(),
         }
     }
 }
 
+/// The limit on a whole NodeFeatureRule is checked here too, since one list of patterns can take far more.
 fn compile(pattern: &str, bytes: &mut usize) -> Result<Regex, Refusal> {
     Refusal::limit(bytes.div_ceil(1024), MAX_COMPILED_KIB, "KiB of compiled rules")?;
     compile_go_pattern(pattern, bytes)

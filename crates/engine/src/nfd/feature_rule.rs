@@ -1,22 +1,31 @@
 //! A NodeFeatureRule, which holds a list of rules.
 
-use nodevouch_api::ledger::Key;
+use std::sync::Arc;
+
 use nodevouch_api::nfd::{Owner, find};
-use nodevouch_api::rule::{RELEASE_ANNOTATION, RuleMetadata};
+use nodevouch_api::owned_keys::{GivenNames, Output};
+use nodevouch_api::rule::{BRAKE_ANNOTATION, RELEASE_ANNOTATION, RuleMetadata};
 use nodevouch_api::wanted::Wanted;
 use serde::Deserialize;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::rule::Rule;
+use crate::brake::Control;
+use crate::digest;
 use crate::rules::Refusal;
 
 /// Of one spec as JSON. The largest that a vendor is known to ship has 10 kB.
 const MAX_SPEC_KIB: usize = 256;
 /// Of one spec once it is compiled.
-const MAX_COMPILED_KIB: usize = 2 * 1024;
+pub(super) const MAX_COMPILED_KIB: usize = 4 * 1024;
+/// This many rules of a spec can be too large and leave room for the rest. Finding out takes time.
+const MAX_TOO_LARGE: usize = 3;
 /// What a byte of a spec takes once it is compiled, apart from regular expressions and templates.
 const BYTES_PER_BYTE: usize = 6;
+/// What even the smallest rule takes, mostly in the first nodes of its maps.
+const BYTES_PER_RULE: usize = 2048;
+/// A refused object keeps this many of its names. There can be any number of such objects.
+const MAX_REFUSED_NAMES: usize = 16;
 
 /// The spec stays untyped until it is compiled, so that a rule that does not parse stops no other.
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
@@ -26,87 +35,117 @@ pub struct FeatureRuleObject {
     pub spec: Value,
 }
 
+impl FeatureRuleObject {
+    /// When this changes, the leader must read the object again.
+    pub(super) fn brake_control(&self) -> Control {
+        let annotations = &self.metadata.annotations;
+        Control {
+            spec: digest::stored(&self.spec.to_string(), 8),
+            release: annotations.get(RELEASE_ANNOTATION).cloned(),
+            is_off: annotations.get(BRAKE_ANNOTATION).is_some_and(|value| value == "false"),
+        }
+    }
+}
+
+/// What an object takes of the limits on all objects together.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Cost {
+    /// An upper estimate of its memory.
+    pub bytes: usize,
+    pub wanted: Wanted,
+}
+
 #[derive(Debug)]
 pub struct FeatureRule {
-    /// What the keys that it gives a Node are stored under.
-    pub owner: Owner,
-    pub uid: String,
-    pub generation: i64,
-    /// The value of the annotation that releases its brake.
-    pub release: Option<String>,
+    /// Each of its rules has this too, with the rule's name.
+    pub owner: Arc<Owner>,
     pub(super) rules: Vec<Rule>,
     /// Why none of its rules was compiled. It holds all its keys.
     pub refusal: Option<Refusal>,
-    pub wanted: Wanted,
-    /// An upper estimate of its memory.
-    pub(super) bytes: usize,
+    pub cost: Cost,
+    pub(super) gives: GivenNames,
+    /// A hash of its keys, variables and templates.
+    pub(super) outputs: String,
 }
 
 impl FeatureRule {
     /// `crd` is the start of the CRD's UID.
-    pub fn new(FeatureRuleObject { metadata, spec }: &FeatureRuleObject, crd: &str) -> Self {
+    pub(super) fn new(FeatureRuleObject { metadata, spec }: &FeatureRuleObject, crd: &str) -> Self {
         let spec_bytes = spec.to_string().len();
-        let refusal = Refusal::limit(spec_bytes.div_ceil(1024), MAX_SPEC_KIB, "KiB in its spec").err();
-        let specs = spec["rules"].as_array().filter(|_| refusal.is_none()).map_or(&[][..], Vec::as_slice);
-        let mut compiled = Self::of_specs(&metadata.name, specs, spec_bytes);
-        compiled.owner.crd = crd.to_owned();
-        let release = metadata.annotations.get(RELEASE_ANNOTATION).cloned();
-        Self { uid: metadata.uid.clone(), generation: metadata.generation, release, refusal, ..compiled }
+        let owner = Owner { by: metadata.name.clone(), crd: crd.to_owned(), ..Owner::default() };
+        let specs = spec["rules"].as_array().map_or(&[][..], Vec::as_slice);
+        let bytes = BYTES_PER_BYTE * spec_bytes + BYTES_PER_RULE * specs.len();
+        let fits = Refusal::limit(spec_bytes.div_ceil(1024), MAX_SPEC_KIB, "KiB in its spec").and(Refusal::limit(
+            bytes.div_ceil(1024),
+            MAX_COMPILED_KIB,
+            "KiB of compiled rules",
+        ));
+        match fits {
+            Ok(()) => Self::of_specs(owner, specs, bytes),
+            Err(refusal) => Self::of_specs(owner, &[], 0).refused(refusal),
+        }
     }
 
-    pub(super) fn of_specs(name: &str, specs: &[Value], spec_bytes: usize) -> Self {
-        let (mut bytes, mut wanted) = (BYTES_PER_BYTE * spec_bytes.min(MAX_SPEC_KIB * 1024), Wanted::default());
-        let mut compile = |spec| {
+    /// An owner with no revision gets that of the rules.
+    pub(super) fn of_specs(mut owner: Owner, specs: &[Value], mut bytes: usize) -> Self {
+        let (mut rules, mut too_large) = (Vec::with_capacity(specs.len()), 0);
+        for spec in specs {
             let before = bytes;
-            let rule = Rule::new(spec, &mut bytes);
-            let Err(refusal) = Refusal::limit(bytes.div_ceil(1024), MAX_COMPILED_KIB, "KiB of compiled rules") else {
-                return rule;
-            };
-            bytes = before;
-            Rule::refused(spec, refusal)
-        };
-        let rules: Vec<_> = specs.iter().map(&mut compile).collect();
-        for (feature, selection) in rules.iter().flat_map(|rule| &rule.compiled).flat_map(|rule| &rule.reads) {
-            if find(feature).is_some() {
-                wanted.add_feature(feature, selection);
+            let mut rule = Rule::new(spec, &mut bytes);
+            if let Err(refusal) = Refusal::limit(bytes.div_ceil(1024), MAX_COMPILED_KIB, "KiB of compiled rules") {
+                too_large += 1;
+                if too_large <= MAX_TOO_LARGE {
+                    bytes = before;
+                }
+                rule.compiled = Err(refusal);
+            }
+            rules.push(rule);
+        }
+        let (mut keys, mut variables) = (String::new(), String::new());
+        let (mut gives, mut wanted) = (GivenNames::default(), Wanted::default());
+        for Rule { names, compiled, .. } in &rules {
+            keys.extend(names.keys.iter().map(|key| format!("{key}\n")).chain([names.labels_template.clone()]));
+            variables.extend(names.matched.names.iter().chain([&names.vars_template]).map(|text| format!("{text}\n")));
+            gives.names.extend(names.matched.names.iter().cloned());
+            gives.names.extend(names.keys.iter().filter(|key| key.output != Output::Label).map(|key| key.name.clone()));
+            gives.any |= names.matched.any;
+            for (feature, selection) in compiled.iter().flat_map(|compiled| &compiled.reads) {
+                if find(feature).is_some() {
+                    wanted.add_feature(feature, selection);
+                }
             }
         }
-        let owner = Owner { by: name.to_owned(), revision: revision(&rules), crd: String::new() };
-        Self { owner, uid: String::new(), generation: 0, release: None, rules, refusal: None, wanted, bytes }
+        if owner.revision.is_empty() {
+            owner.revision = digest::stored(&keys, 4);
+        }
+        for rule in &mut rules {
+            rule.owner = Arc::new(Owner { rule: rule.owner.rule.clone(), ..owner.clone() });
+        }
+        let outputs = digest::stored(&(keys + &variables), 4);
+        Self { owner: Arc::new(owner), rules, refusal: None, cost: Cost { bytes, wanted }, gives, outputs }
     }
 
     /// The same with nothing compiled.
     #[must_use]
-    pub(super) fn into_refused(self, refusal: Refusal) -> Self {
-        Self { rules: Vec::new(), refusal: Some(refusal), wanted: Wanted::default(), bytes: 0, ..self }
+    pub(super) fn refused(&self, refusal: Refusal) -> Self {
+        let is_short = self.gives.names.len() <= MAX_REFUSED_NAMES;
+        Self {
+            owner: Arc::clone(&self.owner),
+            rules: Vec::new(),
+            refusal: Some(refusal),
+            cost: Cost::default(),
+            gives: if is_short { self.gives.clone() } else { GivenNames { any: true, ..GivenNames::default() } },
+            outputs: self.outputs.clone(),
+        }
     }
 
-    pub fn name(&self) -> &str {
-        &self.owner.by
-    }
-
-    /// Whether one of its rules names this key, other than in a template.
-    pub(super) fn names(&self, key: &Key) -> bool {
-        self.rules.iter().any(|rule| rule.names.keys.contains(key))
-    }
-
-    pub(super) fn reads(&self, feature: &str) -> bool {
-        self.rules.iter().flat_map(|rule| &rule.compiled).flat_map(|rule| &rule.reads).any(|(name, _)| *name == feature)
+    pub(super) fn reads(&self, is_meant: impl Fn(&str) -> bool) -> bool {
+        self.rules.iter().flat_map(|rule| &rule.compiled).flat_map(|rule| &rule.reads).any(|(name, _)| is_meant(name))
     }
 
     /// Each rule that is refused, by its name. The name is empty where the whole object is refused.
     pub fn refusals(&self) -> impl Iterator<Item = (&str, &Refusal)> {
-        let of_rules = self.rules.iter().filter_map(|rule| Some((rule.name.as_str(), rule.compiled.as_ref().err()?)));
+        let of_rules = self.rules.iter().filter_map(|rule| Some((&*rule.owner.rule, rule.refusal()?)));
         self.refusal.iter().map(|refusal| ("", refusal)).chain(of_rules)
     }
-}
-
-/// It changes when the keys that the rules can give do. It is stored, so it must be the same in every release.
-fn revision(rules: &[Rule]) -> String {
-    let mut hash = Sha256::new();
-    for names in rules.iter().map(|rule| &rule.names) {
-        names.keys.iter().for_each(|key| hash.update(format!("{key}\n")));
-        hash.update(&names.labels_template);
-    }
-    hash.finalize()[..4].iter().map(|byte| format!("{byte:02x}")).collect()
 }

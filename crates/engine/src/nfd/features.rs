@@ -2,87 +2,185 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nodevouch_api::nfd::object::{Content, FeatureSets};
 use nodevouch_api::nfd::{Config, Feature, Selection, Shape, find};
 use nodevouch_api::report::{Fact, Report};
 
-/// The labels and variables of earlier rules.
-pub const MATCHED: &str = "rule.matched";
+use super::matched::{MATCHED, Matched};
+use super::values::{Devices, Values};
+use crate::evidence::Listed;
+
 pub const NODE_NAME: &str = "system.name";
 
-/// The feature of this name, if rules can match on it.
-pub fn shape(name: &str) -> Option<(&'static str, Shape)> {
-    find(name).or_else(|| [MATCHED, NODE_NAME].into_iter().find(|own| *own == name).map(|own| (own, Shape::Attributes)))
-}
-
-pub type Row<'a> = Vec<(&'a str, &'a str)>;
-
-/// The feature `rule.matched`.
+/// One feature, from the agent and from the Node's NodeFeatures together.
 #[derive(Default)]
-pub struct Matched {
-    /// None until a rule has run. NFD has no such feature until then.
-    pub values: Option<BTreeMap<String, String>>,
-    /// The names that a rule which is unknown or refused could have set.
-    pub unknown: BTreeSet<String>,
-    /// Such a rule has a template, and so could have set any name.
-    pub is_open: bool,
+pub struct Merged<'a> {
+    flags: Option<BTreeSet<&'a str>>,
+    attributes: Option<BTreeMap<&'a str, &'a str>>,
+    devices: Option<Devices<'a>>,
+    is_partial: bool,
 }
 
-impl Matched {
-    pub fn is_unknown(&self, name: &str) -> bool {
-        self.unknown.contains(name) || (self.is_open && !self.values.iter().any(|values| values.contains_key(name)))
+impl<'a> Merged<'a> {
+    fn new(feature: &'a Feature, shape: Shape) -> Self {
+        let is_both = shape == Shape::FlagsAndAttributes;
+        let devices = || {
+            let rows = feature.rows();
+            Devices { order: feature.order().filter(|row| *row < rows.len()).collect(), rows }
+        };
+        Self {
+            flags: (is_both || shape == Shape::Flags).then(|| feature.flags().collect()),
+            attributes: (is_both || shape == Shape::Attributes).then(|| feature.attributes().collect()),
+            devices: (shape == Shape::Devices).then(devices),
+            is_partial: feature.is_partial(),
+        }
+    }
+}
+
+impl Values for Merged<'_> {
+    fn has_flag(&self, name: &str) -> Option<bool> {
+        self.flags.as_ref().map(|flags| flags.contains(name))
     }
 
-    pub fn is_complete(&self) -> bool {
-        self.unknown.is_empty() && !self.is_open
+    fn has_attributes(&self) -> bool {
+        self.attributes.is_some()
     }
+
+    fn value(&self, name: &str) -> Option<&str> {
+        self.attributes.as_ref()?.get(name).copied()
+    }
+
+    fn all(&self) -> Vec<(&str, Option<&str>)> {
+        let flags = self.flags.iter().flatten().map(|name| (*name, None));
+        let attributes = self.attributes.iter().flatten().map(|(name, value)| (*name, Some(*value)));
+        let mut all: Vec<_> = flags.chain(attributes).collect();
+        all.sort_unstable();
+        all
+    }
+
+    fn devices(&self) -> Option<&Devices<'_>> {
+        self.devices.as_ref()
+    }
+
+    fn is_unknown(&self, name: &str) -> bool {
+        self.is_partial && self.has_flag(name) != Some(true) && self.value(name).is_none()
+    }
+
+    fn is_complete(&self) -> bool {
+        !self.is_partial
+    }
+}
+
+/// Whether only a NodeFeature can give this feature.
+pub fn is_from_objects(name: &str) -> bool {
+    find(name).is_none() && name != NODE_NAME && name != MATCHED
 }
 
 pub struct Features<'a> {
     report: &'a Report,
     config: &'a Config,
-    node_name: Feature,
-    /// Of each feature that is a list of devices. Vendors' rules have hundreds of terms on `pci.device`.
-    rows: BTreeMap<&'static str, Vec<Row<'a>>>,
+    merged: BTreeMap<&'a str, Merged<'a>>,
+    /// They are now as NodeFeatureRules see them, and no longer as the config's own rules do.
+    is_published: bool,
+    /// A NodeFeature that is not known could give any feature that no agent does.
+    may_lack_objects: bool,
 }
 
 impl<'a> Features<'a> {
-    pub fn new(node_name: &str, report: &'a Report, config: &'a Config) -> Self {
-        let rows = report.nfd.iter().map(|(name, feature)| (name, feature.rows())).collect();
-        Self { report, config, node_name: Feature::of_attributes([("nodename", node_name)]), rows }
+    pub fn new(node_name: &'a str, report: &'a Report, config: &'a Config) -> Self {
+        let known = report.nfd.iter().filter(|(name, _)| report.feature(name, &Selection::default()) != Fact::Absent);
+        let mut merged: BTreeMap<_, _> =
+            known.filter_map(|(name, feature)| Some((name, Merged::new(feature, find(name)?.1)))).collect();
+        merged.insert(NODE_NAME, Merged { attributes: Some([("nodename", node_name)].into()), ..Merged::default() });
+        merged.retain(|name, _| config.has_feature(name));
+        Self { report, config, merged, is_published: false, may_lack_objects: false }
     }
 
-    /// Absent where NFD has no such feature for this node.
-    pub fn get(&self, name: &str, selection: &Selection) -> Fact<&Feature> {
-        if !self.config.has_feature(name) {
-            Fact::Absent
-        } else if name == NODE_NAME {
-            Fact::Known(&self.node_name)
-        } else {
-            self.report.feature(name, selection)
+    /// Hides what NFD's worker would not publish, and adds the Node's NodeFeatures.
+    pub fn publish(&mut self, objects: &'a [Listed], may_lack_objects: bool, matched: &mut Matched) {
+        (self.is_published, self.may_lack_objects) = (true, may_lack_objects);
+        self.merged.retain(|name, _| !self.config.hides(name));
+        for object in objects {
+            match &object.content {
+                Content::Spec(spec) => self.merge(&spec.features),
+                Content::Refused { features, .. } => {
+                    for name in features {
+                        self.merged.entry(name).or_default().is_partial = true;
+                    }
+                }
+            }
+        }
+        if let Some(attributes) = self.merged.remove(MATCHED).and_then(|feature| feature.attributes) {
+            matched.add(attributes.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
         }
     }
 
-    pub fn rows(&self, name: &str) -> &[Row<'a>] {
-        self.rows.get(name).map_or(&[], Vec::as_slice)
+    fn merge(&mut self, FeatureSets { flags, attributes, instances }: &'a FeatureSets) {
+        for (name, set) in flags {
+            let feature = self.merged.entry(name).or_default();
+            if let Some(flags) = &set.elements {
+                feature.flags.get_or_insert_default().extend(flags.keys().map(String::as_str));
+            }
+        }
+        for (name, set) in attributes {
+            let feature = self.merged.entry(name).or_default();
+            if let Some(pairs) = &set.elements {
+                feature
+                    .attributes
+                    .get_or_insert_default()
+                    .extend(pairs.iter().map(|(name, value)| (&**name, &**value)));
+            }
+        }
+        for (name, set) in instances {
+            let devices = self.merged.entry(name).or_default().devices.get_or_insert_default();
+            for instance in set.elements.iter().flatten() {
+                devices.order.push(devices.rows.len());
+                devices.rows.push(instance.attributes.iter().collect());
+            }
+        }
+    }
+
+    /// The feature as the agent has reported it.
+    pub fn reported(&self, name: &str, selection: &Selection) -> Fact<&'a Feature> {
+        let is_hidden = self.is_published && self.config.hides(name);
+        if find(name).is_none() || !self.config.has_feature(name) || is_hidden {
+            return Fact::Absent;
+        }
+        self.report.feature(name, selection)
+    }
+
+    /// Absent where NFD has no such feature for this node.
+    pub fn get(&self, name: &str, selection: &Selection) -> Fact<&Merged<'a>> {
+        match self.merged.get(name) {
+            _ if self.reported(name, selection).is_unknown() => Fact::Unknown,
+            Some(feature) => Fact::Known(feature),
+            None if self.may_lack_objects && is_from_objects(name) => Fact::Unknown,
+            None => Fact::Absent,
+        }
+    }
+
+    pub fn is_too_large(&self, name: &str, selection: &Selection) -> bool {
+        self.report.is_too_large(name, selection)
     }
 
     /// What `@DOMAIN.FEATURE.ATTRIBUTE` stands for.
     pub fn attribute(&self, path: &str, matched: &Matched) -> Fact<String> {
         let Some((name, attribute)) = split_path(path) else { return Fact::Absent };
-        let found = |value: Option<&str>| value.map_or(Fact::Absent, |value| Fact::Known(value.to_owned()));
-        match name {
-            MATCHED if matched.is_unknown(attribute) => Fact::Unknown,
-            MATCHED => found(matched.values.as_ref().and_then(|values| values.get(attribute)).map(String::as_str)),
-            _ => match self.get(name, &Selection::of_names([attribute])) {
-                Fact::Known(feature) => found(feature.attribute(attribute)),
-                other => other.map(|_| String::new()),
-            },
+        let read = |values: &dyn Values| match values.value(attribute) {
+            Some(value) => Fact::Known(value.to_owned()),
+            None if values.is_unknown(attribute) => Fact::Unknown,
+            None => Fact::Absent,
+        };
+        match self.get(name, &Selection::of_names([attribute])) {
+            _ if name == MATCHED => read(matched),
+            Fact::Known(feature) => read(feature),
+            other => other.map(|_| String::new()),
         }
     }
 }
 
-/// The feature and the attribute in `DOMAIN.FEATURE.ATTRIBUTE`, if there is such a feature.
-pub fn split_path(path: &str) -> Option<(&'static str, &str)> {
+/// The feature and the attribute in `DOMAIN.FEATURE.ATTRIBUTE`.
+pub fn split_path(path: &str) -> Option<(&str, &str)> {
     let (end, _) = path.match_indices('.').nth(1)?;
-    Some((shape(&path[..end])?.0, &path[end + 1..]))
+    Some((&path[..end], &path[end + 1..]))
 }

@@ -1,32 +1,35 @@
-//! NFD mode: Node Feature Discovery's built-in labels, its rules and its files, with our guarantees.
+//! NFD mode's evaluator: what Node Feature Discovery's built-in labels, rules and files give a node.
 //!
 //! ```text
-//! a report's features -> built-in labels, config, files, then each NodeFeatureRule -> what may be written
-//!                     -> with the keys that the Node owns, and the delay -> changes
+//! features -> built-in labels, config, files, NodeFeatures, then each NodeFeatureRule -> a statement from each owner
 //! ```
 //!
-//! All of it rests on claims, so it sets no label that a kubelet could not set itself.
+//! All of it rests on claims, so it gives no label that a kubelet could not set itself.
 
 mod built_in;
 mod catalog;
-mod census;
-mod decide;
 mod evaluation;
+mod evaluator;
 mod expression;
 mod feature_rule;
 mod features;
+mod history;
+mod matched;
 mod permitted;
+mod problems;
+mod remembered;
 mod rule;
 mod rule_set;
 pub mod template;
 mod term;
+mod values;
 mod worker;
 
-pub use catalog::{Catalog, WatchedRules};
-pub use census::{problems, tallies};
-pub use decide::{Decision, MAX_KEYS, decide};
-pub use evaluation::{Dropped, Evaluation, RuleOutcome};
+pub use catalog::{Catalog, Loader, WatchedRules};
+pub use evaluation::{Evaluation, Problem, Statement};
+pub use evaluator::RuleOutcome;
 pub use feature_rule::{FeatureRule, FeatureRuleObject};
+pub use problems::problems;
 pub use rule::key;
-pub use rule_set::RuleSet;
+pub use rule_set::{Before, RuleSet};
 pub use worker::Worker;

@@ -1,12 +1,14 @@
 //! What NFD mode may write: what NFD allows, that a rule may write, and of labels only what a kubelet could set itself.
 
 use nodevouch::kubelet_can_set;
-use nodevouch_api::ledger::{Key, Output};
+use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::settings::Settings;
 use nodevouch_api::syntax::is_label_value;
 
 use crate::outputs::{self, taint};
 use crate::rules::check_key;
+
+pub const INVALID_VALUE: &str = "its value is not a valid label value";
 
 /// `value` matters only for a taint, which can mark a role with one value and not with another.
 pub fn check(key: &Key, value: &str, settings: &Settings) -> Result<(), String> {
@@ -30,7 +32,7 @@ pub fn check(key: &Key, value: &str, settings: &Settings) -> Result<(), String> 
 pub fn value(key: &Key, text: &str) -> Result<String, String> {
     match key.output {
         Output::Label | Output::Taint if is_label_value(text) => Ok(text.to_owned()),
-        Output::Label | Output::Taint => Err("its value is not a valid label value".to_owned()),
+        Output::Label | Output::Taint => Err(INVALID_VALUE.to_owned()),
         output => outputs::kind(output).value(text).map_err(|why| format!("its value {why}")),
     }
 }

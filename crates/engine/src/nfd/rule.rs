@@ -1,25 +1,28 @@
 //! One of the rules in a NodeFeatureRule.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use nodevouch_api::ledger::{Key, Output};
 use nodevouch_api::nfd::crd::{RuleSpec, TermSpec};
-use nodevouch_api::nfd::{PREFIX, Selection};
+use nodevouch_api::nfd::{Owner, PREFIX, Selection};
+use nodevouch_api::owned_keys::{GivenNames, Key, Output};
 use nodevouch_api::text::excerpt;
 use regex_lite::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::features::{Features, Matched, split_path};
-use super::template::{Budget, Data, Template};
+use super::expression::Fault;
+use super::features::{Features, split_path};
+use super::matched::Matched;
+use super::template::{Budget, Data, Template, TemplateError};
 use super::term::{Term, Tested};
-use crate::rules::{Refusal, RefusalCode};
+use crate::rules::{Outcome, Refusal};
 
 pub type Pairs = BTreeMap<String, String>;
 
 #[derive(Debug)]
 pub struct Rule {
-    pub name: String,
+    pub owner: Arc<Owner>,
     /// What it could set, as far as even a refused rule tells.
     pub names: Names,
     pub compiled: Result<Compiled, Refusal>,
@@ -29,9 +32,9 @@ pub struct Rule {
 pub struct Names {
     pub keys: BTreeSet<Key>,
     /// Its labels and variables, as `rule.matched` has them.
-    pub matched: BTreeSet<String>,
+    pub matched: GivenNames,
     pub labels_template: String,
-    pub has_vars_template: bool,
+    pub vars_template: String,
 }
 
 #[derive(Debug)]
@@ -45,12 +48,12 @@ pub struct Compiled {
     /// Its annotations, resources and taints.
     pub others: BTreeMap<Key, String>,
     /// Each feature that it reads, with the part that it reads.
-    pub reads: Vec<(&'static str, Selection)>,
+    pub reads: Vec<(String, Selection)>,
 }
 
 /// What a rule makes of a node.
 #[derive(Debug)]
-pub enum Ran {
+pub enum Ran<'a> {
     /// `is_complete` is false if its templates could give more than is known.
     Match {
         labels: Pairs,
@@ -58,11 +61,35 @@ pub enum Ran {
         is_complete: bool,
     },
     /// With the feature that decided.
-    NoMatch(&'static str),
-    Unknown(&'static str),
+    NoMatch(&'a str),
+    Unknown(&'a str),
     /// An expression met a value that it cannot compare.
     Failed(String),
     TemplateFailed(String),
+    /// It passes a limit on this node, and so is unknown there.
+    PastLimit(String),
+    Refused(&'a Refusal),
+}
+
+impl Ran<'_> {
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Match { .. } => Outcome::Match,
+            Self::NoMatch(_) | Self::Failed(_) | Self::TemplateFailed(_) => Outcome::NoMatch,
+            Self::Unknown(_) | Self::PastLimit(_) | Self::Refused(_) => Outcome::Unknown,
+        }
+    }
+
+    pub fn why(&self) -> String {
+        match self {
+            Self::Match { .. } => "it matches".to_owned(),
+            Self::NoMatch(feature) => format!("a term on {feature} does not match"),
+            Self::Unknown(feature) => format!("{feature} is unknown"),
+            Self::Failed(why) | Self::PastLimit(why) => why.clone(),
+            Self::TemplateFailed(why) => format!("its template fails: {why}"),
+            Self::Refused(refusal) => format!("it is refused: {refusal}"),
+        }
+    }
 }
 
 /// A key with no prefix gets NFD's.
@@ -80,15 +107,36 @@ impl Rule {
     /// Adds an upper estimate of its memory to `bytes`.
     pub fn new(spec: &Value, bytes: &mut usize) -> Self {
         let compiled = RuleSpec::deserialize(spec).map_err(Refusal::invalid).and_then(|spec| compile(spec, bytes));
-        Self { name: excerpt(spec["name"].as_str().unwrap_or_default(), 120), names: Names::new(spec), compiled }
+        let owner = Owner { rule: excerpt(spec["name"].as_str().unwrap_or_default(), 120), ..Owner::default() };
+        Self { owner: Arc::new(owner), names: Names::new(spec), compiled }
     }
 
-    pub fn refused(spec: &Value, refusal: Refusal) -> Self {
-        Self {
-            name: excerpt(spec["name"].as_str().unwrap_or_default(), 120),
-            names: Names::new(spec),
-            compiled: Err(refusal),
+    pub fn run(&self, features: &Features<'_>, matched: &Matched) -> Ran<'_> {
+        let compiled = match &self.compiled {
+            Ok(compiled) => compiled,
+            Err(refusal) => return Ran::Refused(refusal),
+        };
+        let ran = compiled.run(features, matched).unwrap_or_else(|fault| match fault {
+            Fault::Invalid(refusal) => Ran::Refused(refusal),
+            Fault::Value(why) => Ran::Failed(why),
+        });
+        let is_too_large = |(feature, selection): &&(String, Selection)| features.is_too_large(feature, selection);
+        match compiled.reads.iter().filter(|_| matches!(ran, Ran::Unknown(_))).find(is_too_large) {
+            Some((feature, _)) => Ran::PastLimit(format!("what it reads of {feature} is too large for a report")),
+            None => ran,
         }
+    }
+
+    /// Why it is refused, or why one of its alternatives is.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        self.compiled
+            .as_ref()
+            .map_or_else(Some, |compiled| compiled.alternatives.iter().flatten().find_map(Term::refusal))
+    }
+
+    /// Whether it could give this key other than by naming it.
+    pub fn has_template_for(&self, key: &Key) -> bool {
+        key.output == Output::Label && !self.names.labels_template.is_empty()
     }
 }
 
@@ -99,33 +147,43 @@ impl Names {
             [(Output::Label, "labels"), (Output::Annotation, "annotations"), (Output::Resource, "extendedResources")];
         let keys = maps.into_iter().flat_map(|(output, field)| names(field).map(move |name| key(output, name)));
         let taint = |taint: &Value| Some(Key::taint(taint["key"].as_str()?, taint["effect"].as_str()?));
+        let [labels_template, vars_template] =
+            ["labelsTemplate", "varsTemplate"].map(|field| spec[field].as_str().unwrap_or_default().to_owned());
         Self {
             keys: keys.chain(spec["taints"].as_array().into_iter().flatten().filter_map(taint)).collect(),
-            matched: names("labels").chain(names("vars")).cloned().collect(),
-            labels_template: spec["labelsTemplate"].as_str().unwrap_or_default().to_owned(),
-            has_vars_template: spec["varsTemplate"].as_str().is_some_and(|text| !text.is_empty()),
+            matched: GivenNames {
+                names: names("labels").chain(names("vars")).cloned().collect(),
+                any: !labels_template.is_empty() || !vars_template.is_empty(),
+            },
+            labels_template,
+            vars_template,
         }
+    }
+
+    /// What the name of each key that it could give starts with.
+    pub fn could_give(&self) -> Vec<String> {
+        self.keys
+            .iter()
+            .map(|key| key.name.clone())
+            .chain((!self.labels_template.is_empty()).then(String::new))
+            .collect()
     }
 }
 
 fn compile(spec: RuleSpec, bytes: &mut usize) -> Result<Compiled, Refusal> {
-    let templates = [&spec.labels_template, &spec.vars_template];
-    let has_template = templates.iter().any(|text| !text.is_empty());
-    let mut terms = |specs: &[TermSpec]| -> Result<Vec<_>, _> {
-        specs.iter().map(|spec| Term::new(spec, has_template, bytes)).collect()
-    };
-    let all = terms(&spec.match_features)?;
-    let alternatives: Vec<_> = spec.match_any.iter().map(|any| terms(&any.match_features)).collect::<Result<_, _>>()?;
-    let mut reads: Vec<_> =
-        all.iter().chain(alternatives.iter().flatten()).map(|term| (term.feature, term.selection.clone())).collect();
-    if reads.iter().any(|(feature, _)| *feature == "usb.device")
-        && templates.iter().any(|text| text.contains(".serial"))
-    {
-        let message = "its template reads a USB device's serial, which no agent reports".to_owned();
-        return Err(Refusal::new(RefusalCode::Unsupported, message));
+    let templates = spec.labels_template.clone() + &spec.vars_template;
+    let mut terms = |specs: &[TermSpec]| Vec::from_iter(specs.iter().map(|spec| Term::new(spec, &templates, bytes)));
+    let all = terms(&spec.match_features);
+    let alternatives: Vec<_> = spec.match_any.iter().map(|any| terms(&any.match_features)).collect();
+    let refusal_of = |terms: &Vec<Term>| terms.iter().find_map(Term::refusal).cloned();
+    let of_every_alternative = alternatives.iter().map(refusal_of).collect::<Option<Vec<_>>>();
+    if let Some(refusal) = refusal_of(&all).or_else(|| of_every_alternative?.pop()) {
+        return Err(refusal);
     }
+    let every_term = all.iter().chain(alternatives.iter().flatten());
+    let mut reads: Vec<_> = every_term.map(|term| (term.feature.clone(), term.selection.clone())).collect();
     let paths = spec.labels.values().chain(spec.extended_resources.values()).filter_map(|text| text.strip_prefix('@'));
-    reads.extend(paths.filter_map(split_path).map(|(feature, name)| (feature, Selection::of_names([name]))));
+    reads.extend(paths.filter_map(split_path).map(|(feature, name)| (feature.to_owned(), Selection::of_names([name]))));
     reads.extend(paths_in_template(&spec.labels_template));
     let taints = spec.taints.iter().map(|taint| (Key::taint(&taint.key, &taint.effect), taint.value.clone()));
     let others = with_prefix(Output::Annotation, &spec.annotations)
@@ -146,7 +204,7 @@ fn compile(spec: RuleSpec, bytes: &mut usize) -> Result<Compiled, Refusal> {
 }
 
 /// What the `@` values that a template writes can read. An action in the attribute's name can make any name.
-fn paths_in_template(text: &str) -> Vec<(&'static str, Selection)> {
+fn paths_in_template(text: &str) -> Vec<(String, Selection)> {
     let path = Regex::new(r"@([-\w.]+)(\{\{|%)?").expect("it is a valid expression");
     let read = |found: regex_lite::Captures<'_>| {
         let (feature, name) = split_path(&found[1])?;
@@ -154,19 +212,19 @@ fn paths_in_template(text: &str) -> Vec<(&'static str, Selection)> {
         if found.get(2).is_some() {
             selection.add(&Selection::of_patterns(&[format!("^{}", regex_lite::escape(name))]));
         }
-        Some((feature, selection))
+        Some((feature.to_owned(), selection))
     };
     path.captures_iter(text).filter_map(read).collect()
 }
 
 /// What a list of terms makes of a node.
-enum Group {
+enum Group<'a> {
     Yes(Data, bool),
-    No(&'static str),
-    Unknown(&'static str),
+    No(&'a str),
+    Unknown(&'a str),
 }
 
-fn test_all(terms: &[Term], features: &Features<'_>, matched: &Matched) -> Result<Group, String> {
+fn test_all<'a>(terms: &'a [Term], features: &Features<'_>, matched: &Matched) -> Result<Group<'a>, Fault<'a>> {
     let (mut data, mut is_whole, mut unknown) = (Data::default(), true, None);
     for term in terms {
         match term.test(features, matched)? {
@@ -174,20 +232,16 @@ fn test_all(terms: &[Term], features: &Features<'_>, matched: &Matched) -> Resul
                 data.add(&term.spelling, elements);
                 is_whole &= is_complete;
             }
-            Tested::No => return Ok(Group::No(term.feature)),
-            Tested::Unknown => unknown = Some(term.feature),
+            Tested::No => return Ok(Group::No(&term.feature)),
+            Tested::Unknown => unknown = Some(&*term.feature),
         }
     }
     Ok(unknown.map_or(Group::Yes(data, is_whole), Group::Unknown))
 }
 
 impl Compiled {
-    pub fn run(&self, features: &Features<'_>, matched: &Matched) -> Ran {
-        self.try_run(features, matched).unwrap_or_else(Ran::Failed)
-    }
-
     /// The templates run once for each alternative that matches, and once more for the terms that must all match.
-    fn try_run(&self, features: &Features<'_>, matched: &Matched) -> Result<Ran, String> {
+    fn run(&self, features: &Features<'_>, matched: &Matched) -> Result<Ran<'_>, Fault<'_>> {
         let has_template = self.labels_template.is_some() || self.vars_template.is_some();
         let all = match test_all(&self.all, features, matched)? {
             Group::No(feature) => return Ok(Ran::NoMatch(feature)),
@@ -198,8 +252,9 @@ impl Compiled {
         let mut render = |data: Data| {
             let data = data.into_context();
             for (template, values) in [(&self.labels_template, &mut labels), (&self.vars_template, &mut vars)] {
-                let pairs = template.as_ref().map(|template| template.pairs(&data, &mut budget)).transpose();
-                values.extend(pairs.map_err(|error| error.to_string())?.unwrap_or_default());
+                if let Some(template) = template {
+                    values.extend(template.pairs(&data, &mut budget)?);
+                }
             }
             Ok(())
         };
@@ -231,8 +286,12 @@ impl Compiled {
             }
             _ => {}
         }
-        if let Err(why) = rendered {
-            return Ok(Ran::TemplateFailed(why));
+        match rendered {
+            Ok(()) => {}
+            Err(TemplateError::Failed(why)) => return Ok(Ran::TemplateFailed(why)),
+            Err(TemplateError::OverBudget(why)) => {
+                return Ok(Ran::PastLimit(format!("its template is stopped: {why}")));
+            }
         }
         labels.extend(self.labels.clone());
         vars.extend(self.vars.clone());

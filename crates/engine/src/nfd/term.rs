@@ -1,23 +1,26 @@
 //! The tests of one feature.
 
 use nodevouch_api::nfd::crd::TermSpec;
-use nodevouch_api::nfd::{Feature, Selection, Shape};
+use nodevouch_api::nfd::{SERIAL, Selection, Shape, USB, find};
 use nodevouch_api::report::Fact;
-use nodevouch_api::text::excerpt;
 
-use super::expression::{Expression, Found};
-use super::features::{Features, MATCHED, Matched, Row, shape};
-use crate::rules::{Refusal, RefusalCode};
+use super::expression::{Expression, Fault, Found};
+use super::features::Features;
+use super::matched::{MATCHED, Matched};
+use super::values::{Devices, Row, Values};
+use crate::rules::Refusal;
 
 /// What a template is given for each thing that matched: a device's attributes, or `Name` and `Value`.
 pub type Element = Vec<(String, String)>;
+/// None if nothing matches.
+type Elements = Option<Vec<Element>>;
+type Expressions = [(String, Expression)];
 
 #[derive(Clone, Debug)]
 pub struct Term {
     /// The feature as the rule spells it, which is how a template must spell it.
     pub spelling: String,
-    pub feature: &'static str,
-    shape: Shape,
+    pub feature: String,
     expressions: Option<Vec<(String, Expression)>>,
     names: Option<Expression>,
     pub selection: Selection,
@@ -37,118 +40,116 @@ pub enum Tested {
 }
 
 impl Term {
-    pub fn new(spec: &TermSpec, has_template: bool, bytes: &mut usize) -> Result<Self, Refusal> {
-        let unsupported = |message| Refusal::new(RefusalCode::Unsupported, message);
-        let (feature, shape) = shape(&spec.feature.to_lowercase()).ok_or_else(|| {
-            let name = excerpt(&spec.feature, 80);
-            unsupported(format!("there is no feature {name}; other programs' NodeFeature objects are not read"))
-        })?;
+    /// `templates` is the text of its rule's templates.
+    pub fn new(spec: &TermSpec, templates: &str, bytes: &mut usize) -> Self {
+        let (feature, has_template) = (spec.feature.to_lowercase(), !templates.is_empty());
         let mut expressions = spec.match_expressions.as_ref().map(|_| Vec::new());
         for (name, expression) in spec.match_expressions.iter().flatten() {
-            expressions.get_or_insert_default().push((name.clone(), Expression::new(expression, bytes)?));
+            expressions.get_or_insert_default().push((name.clone(), Expression::new(expression, bytes)));
         }
-        let names = spec.match_name.as_ref().map(|names| Expression::new(names, bytes)).transpose()?;
+        let names = spec.match_name.as_ref().map(|names| Expression::new(names, bytes));
         let mut selection = Selection::of_names(expressions.iter().flatten().map(|(name, _)| name));
         selection.add(&names.as_ref().map(Expression::selection).unwrap_or_default());
-        if feature == "usb.device" && selection.has_name("serial") {
-            return Err(unsupported("it reads a USB device's serial, which no agent reports".to_owned()));
-        } else if shape == Shape::Devices && has_template {
-            selection = Selection::all();
+        if has_template && find(&feature).is_some_and(|(_, shape)| shape == Shape::Devices) {
+            selection.add(&Selection::all());
         }
-        Ok(Self { spelling: spec.feature.clone(), feature, shape, expressions, names, selection, has_template })
+        if feature == USB && templates.contains(SERIAL) {
+            selection.add(&Selection::of_names([SERIAL]));
+        }
+        Self { spelling: spec.feature.clone(), feature, expressions, names, selection, has_template }
+    }
+
+    /// Why it can never match, if one of its expressions is invalid.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        let expressions = self.expressions.iter().flatten().map(|(_, expression)| expression);
+        expressions.chain(&self.names).find_map(Expression::refusal)
     }
 
     /// An error fails the whole rule on this node, as it does in NFD.
-    pub fn test(&self, features: &Features<'_>, matched: &Matched) -> Result<Tested, String> {
+    pub fn test(&self, features: &Features<'_>, matched: &Matched) -> Result<Tested, Fault<'_>> {
         if self.feature == MATCHED {
-            return self.test_earlier_rules(matched);
+            return if matched.values.is_some() { self.test_values(matched) } else { Ok(Tested::No) };
         }
-        let elements = match features.get(self.feature, &self.selection) {
-            Fact::Known(feature) if self.shape == Shape::Devices => {
-                self.test_devices(feature, features.rows(self.feature))?
+        match features.get(&self.feature, &self.selection) {
+            Fact::Known(feature) => self.test_values(feature),
+            Fact::Absent => Ok(Tested::No),
+            Fact::Unknown | Fact::NotAsked => Ok(Tested::Unknown),
+        }
+    }
+
+    /// The flags and attributes together must pass all expressions, or one device must. The test of names may be passed
+    /// by another.
+    fn test_values(&self, values: &impl Values) -> Result<Tested, Fault<'_>> {
+        let has_names = values.has_flag("").is_some() || values.has_attributes();
+        let is_complete = values.is_complete() || (has_names && self.names.is_none() && values.devices().is_none());
+        let no_match = if is_complete { Tested::No } else { Tested::Unknown };
+        let (mut elements, mut rests_on_unknown) = (Vec::new(), false);
+        if let Some(expressions) = &self.expressions {
+            let of_names = if has_names { by_expressions(expressions, values)? } else { None };
+            let of_devices = self.devices(values.devices(), |row| passes(expressions, row))?;
+            if of_names.is_none() && of_devices.is_none() {
+                return Ok(no_match);
             }
-            Fact::Known(feature) => self.test_values(feature, |_| false)?,
-            Fact::Absent => None,
-            Fact::Unknown | Fact::NotAsked => return Ok(Tested::Unknown),
-        };
-        Ok(elements.map_or(Tested::No, |elements| Tested::Yes { elements, is_complete: true }))
-    }
-
-    fn test_earlier_rules(&self, matched: &Matched) -> Result<Tested, String> {
-        let Some(values) = &matched.values else { return Ok(Tested::No) };
-        let (feature, is_unknown) = (Feature::of_attributes(values), |name: &str| matched.is_unknown(name));
-        let is_complete = self.names.is_none() || matched.is_complete();
-        Ok(match self.test_values(&feature, is_unknown)? {
-            Some(_) if self.expressions.iter().flatten().any(|(name, _)| is_unknown(name)) => Tested::Unknown,
-            Some(elements) => Tested::Yes { elements, is_complete },
-            None if is_complete => Tested::No,
-            None => Tested::Unknown,
-        })
-    }
-
-    /// None if it does not match. An expression on a name that `is_unknown` is passed over.
-    fn test_values(
-        &self,
-        feature: &Feature,
-        is_unknown: impl Fn(&str) -> bool,
-    ) -> Result<Option<Vec<Element>>, String> {
-        let (has_flags, has_attributes) = (self.shape != Shape::Attributes, self.shape != Shape::Flags);
-        let (mut elements, mut error) = (Vec::new(), None);
-        for (name, expression) in self.expressions.iter().flatten().filter(|(name, _)| !is_unknown(name)) {
-            let flag = if feature.flags().any(|flag| flag == name) { Found::Flag } else { Found::Nothing };
-            let value = feature.attribute(name);
-            let as_flag = has_flags && expression.holds(flag)?;
-            // NFD tries a term's expressions in no fixed order, so one that fails outright counts before an error.
-            let as_attribute = has_attributes
-                && expression.holds(value.into()).unwrap_or_else(|why| {
-                    error = Some(why);
-                    true
-                });
-            let holds = match expression {
-                Expression::DoesNotExist => as_flag == has_flags && as_attribute == has_attributes,
-                _ => as_flag || as_attribute,
+            rests_on_unknown = of_devices.is_none() && expressions.iter().any(|(name, _)| values.is_unknown(name));
+            elements.extend([of_names, of_devices].into_iter().flatten().flatten());
+        }
+        if let Some(names) = &self.names {
+            let before = elements.len();
+            for (name, value) in values.all() {
+                elements.extend(names.holds(Found::Value(name))?.then(|| element(name, value)));
+            }
+            let has_name = |row: &Row<'_>| {
+                row.iter().try_fold(false, |found, (name, _)| Ok(found | names.holds(Found::Value(name))?))
             };
-            if !holds {
-                return Ok(None);
+            match self.devices(values.devices(), has_name)? {
+                None if elements.len() == before => return Ok(no_match),
+                of_devices => elements.extend(of_devices.into_iter().flatten()),
             }
-            elements.extend(as_flag.then(|| element(name, None)));
-            elements.extend(as_attribute.then(|| element(name, Some(value.unwrap_or_default()))));
         }
-        error.map_or(Ok(()), Err)?;
-        let Some(names) = &self.names else { return Ok(Some(elements)) };
-        let flags = feature.flags().map(|name| (name, None));
-        let mut all: Vec<_> = flags.chain(feature.attributes().map(|(name, value)| (name, Some(value)))).collect();
-        all.sort_unstable();
-        let before = elements.len();
-        for (name, value) in all {
-            elements.extend(names.holds(Found::Value(name))?.then(|| element(name, value)));
-        }
-        Ok((elements.len() > before).then_some(elements))
+        Ok(if rests_on_unknown { Tested::Unknown } else { Tested::Yes { elements, is_complete } })
     }
 
-    /// One device must pass all expressions. The test of names may be passed by another.
-    fn test_devices(&self, feature: &Feature, rows: &[Row<'_>]) -> Result<Option<Vec<Element>>, String> {
-        let by_expressions = self.expressions.as_ref().map(|all| rows.iter().map(|row| passes(all, row)).collect());
-        let has_name = |names: &Expression, row: &Row<'_>| {
-            row.iter().try_fold(false, |found, (name, _)| Ok(found | names.holds(Found::Value(name))?))
-        };
-        let by_name = self.names.as_ref().map(|names| rows.iter().map(|row| has_name(names, row)).collect());
-        let mut elements = Vec::new();
-        for passing in [by_expressions, by_name].into_iter().flatten() {
-            let passing: Result<Vec<bool>, String> = passing;
-            let passing = passing?;
-            if !passing.contains(&true) {
-                return Ok(None);
-            }
-            let devices = feature.order().filter(|row| self.has_template && passing.get(*row) == Some(&true));
-            let copy = |(name, value): &(&str, &str)| ((*name).to_owned(), (*value).to_owned());
-            elements.extend(devices.map(|row| rows[row].iter().map(copy).collect()));
-        }
-        Ok(Some(elements))
+    fn devices<'a>(
+        &self,
+        devices: Option<&Devices<'_>>,
+        passes: impl Fn(&Row<'_>) -> Result<bool, Fault<'a>>,
+    ) -> Result<Elements, Fault<'a>> {
+        let Some(Devices { rows, order }) = devices else { return Ok(None) };
+        let passing = rows.iter().map(passes).collect::<Result<Vec<_>, _>>()?;
+        let shown = order.iter().filter(|row| self.has_template && passing[**row]);
+        let copy = |(name, value): &(&str, &str)| ((*name).to_owned(), (*value).to_owned());
+        Ok(passing.contains(&true).then(|| shown.map(|row| rows[*row].iter().map(copy).collect()).collect()))
     }
 }
 
-fn passes(expressions: &[(String, Expression)], row: &Row<'_>) -> Result<bool, String> {
+/// An expression on a name that is unknown is passed over.
+fn by_expressions<'a>(expressions: &'a Expressions, values: &impl Values) -> Result<Elements, Fault<'a>> {
+    let (mut elements, mut fault) = (Vec::new(), None);
+    for (name, expression) in expressions.iter().filter(|(name, _)| !values.is_unknown(name)) {
+        // NFD tries a term's expressions in no fixed order, so one that fails outright counts before an error.
+        let mut holds = |found| {
+            expression.holds(found).unwrap_or_else(|why| {
+                fault = Some(why);
+                true
+            })
+        };
+        let value = values.value(name);
+        let as_flag = values.has_flag(name).map(|is_set| holds(if is_set { Found::Flag } else { Found::Nothing }));
+        let as_attribute = values.has_attributes().then(|| holds(value.into()));
+        let is_passed = match expression {
+            Expression::DoesNotExist => ![as_flag, as_attribute].contains(&Some(false)),
+            _ => [as_flag, as_attribute].contains(&Some(true)),
+        };
+        if !is_passed {
+            return Ok(None);
+        }
+        elements.extend((as_flag == Some(true)).then(|| element(name, None)));
+        elements.extend((as_attribute == Some(true)).then(|| element(name, Some(value.unwrap_or_default()))));
+    }
+    fault.map_or(Ok(Some(elements)), Err)
+}
+
+fn passes<'a>(expressions: &'a Expressions, row: &Row<'_>) -> Result<bool, Fault<'a>> {
     let mut result = Ok(true);
     for (name, expression) in expressions {
         match expression.holds(row.iter().find(|(column, _)| column == name).map(|(_, value)| *value).into()) {

@@ -1,5 +1,7 @@
 //! What NFD's worker does before any NodeFeatureRule runs: the built-in labels, its own rules, and the files.
 
+use std::sync::Arc;
+
 use nodevouch_api::nfd::{Config, Owner, Selection};
 use nodevouch_api::wanted::Wanted;
 use regex_lite::Regex;
@@ -7,10 +9,9 @@ use serde_json::json;
 
 use super::built_in::{BUILT_IN, BuiltIn};
 use super::feature_rule::FeatureRule;
-use crate::rules::{Refusal, compile_pattern};
+use crate::rules::{Refusal, compile_go_pattern};
 
 pub const FILES: &str = "local.label";
-pub const FILES_OWNER: &str = "@files";
 
 #[derive(Debug)]
 pub struct Worker {
@@ -18,8 +19,8 @@ pub struct Worker {
     pub(super) label_pattern: Regex,
     /// NFD's two rules for RDMA, and those of the config.
     pub rules: FeatureRule,
-    pub(super) built_in_owner: Owner,
-    pub(super) files_owner: Owner,
+    pub(super) built_in_owner: Arc<Owner>,
+    pub(super) files_owner: Arc<Owner>,
 }
 
 impl Worker {
@@ -37,16 +38,24 @@ impl Worker {
         } else {
             Vec::new()
         };
-        let mut rules = FeatureRule::of_specs("@config", &specs, 0);
-        rules.owner.revision.clear();
-        let owner = |name: &str| Owner { by: name.to_owned(), ..Owner::default() };
+        let revision = crate::digest::stored(&json!(config).to_string(), 4);
+        let owner = |name: &str| Owner { by: name.to_owned(), revision: revision.clone(), ..Owner::default() };
         Ok(Self {
             config: config.clone(),
-            label_pattern: compile_pattern(&config.label_pattern, &mut 0)?,
-            rules,
-            built_in_owner: owner("@built-in"),
-            files_owner: owner(FILES_OWNER),
+            label_pattern: compile_go_pattern(&config.label_pattern, &mut 0)?,
+            rules: FeatureRule::of_specs(owner(Owner::CONFIG), &specs, 0),
+            built_in_owner: Arc::new(owner(Owner::BUILT_IN)),
+            files_owner: Arc::new(owner(Owner::FILES)),
         })
+    }
+
+    /// It changes with the config.
+    pub fn revision(&self) -> &str {
+        &self.rules.owner.revision
+    }
+
+    pub(super) fn objects_owner(&self, name: String) -> Owner {
+        Owner { by: Owner::OBJECTS.to_owned(), rule: name, ..(*self.files_owner).clone() }
     }
 
     pub(super) fn built_in(&self) -> impl Iterator<Item = &'static BuiltIn> {
@@ -56,7 +65,8 @@ impl Worker {
     /// `of_rules` is what the NodeFeatureRules read.
     pub fn wanted(&self, of_rules: &Wanted) -> Wanted {
         let mut wanted = of_rules.clone();
-        wanted.add(&self.rules.wanted);
+        wanted.nfd.retain(|feature, _| !self.config.hides(feature));
+        wanted.add(&self.rules.cost.wanted);
         for built_in in self.built_in() {
             wanted.add_feature(built_in.feature, &(built_in.selection)(&self.config));
         }

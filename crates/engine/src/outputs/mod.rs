@@ -14,8 +14,13 @@ use std::fmt;
 pub use kind::{Change, OutputKind};
 use nodevouch::kubelet_can_set;
 use nodevouch_api::Node;
-use nodevouch_api::ledger::{Key, Output};
+use nodevouch_api::owned_keys::{Key, Output};
+use nodevouch_api::settings::Settings;
 use serde_json::{Value, json};
+
+/// Of the keys that differ from node to node. Every label goes to every watcher of Nodes. NFD gives a large server
+/// about 150.
+pub const MAX_NODE_KEYS: usize = 512;
 
 const ALL: [Output; 5] = [Output::Label, Output::Annotation, Output::Resource, Output::Taint, Output::Cordon];
 
@@ -36,6 +41,12 @@ pub fn read<'a>(node: &'a Node, key: &Key) -> Option<&'a str> {
 /// Whether the Node has a value that a rule could own. A taint that marks a role is never ours, whatever its key.
 pub fn is_present(node: &Node, key: &Key) -> bool {
     read(node, key).is_some_and(|value| key.output != Output::Taint || taint::marked_role(&key.name, value).is_none())
+}
+
+/// Whether the cache would show the key on a Node that has it. It keeps only the annotations and resources that are
+/// writable.
+pub fn is_cached(key: &Key, settings: &Settings) -> bool {
+    matches!(key.output, Output::Label | Output::Taint) || settings.writable.allows(key.output, &key.name)
 }
 
 /// Whether this is a label that a kubelet cannot set.

@@ -2,7 +2,7 @@
 
 use nodevouch::{Role, Source, Taint, markers};
 use nodevouch_api::Node;
-use nodevouch_api::ledger::{Key, Output};
+use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::settings::Settings;
 use nodevouch_api::syntax::LabelValue;
 use serde_json::{Value, json};

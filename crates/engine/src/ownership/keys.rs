@@ -1,13 +1,13 @@
 //! How the owned keys change as rules come and go.
 //!
 //! ```text
-//! a rule names the key -> owned -> the rule departs -> the delay runs -> values are removed -> no longer owned
+//! a rule names the key -> owned -> the rule drops it -> the delay runs -> values are removed -> no longer owned
 //! ```
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
-use nodevouch_api::ledger::{DeletionPolicy, Departure, Key, OwnedKey, OwnedKeys};
+use nodevouch_api::owned_keys::{DeletionPolicy, FormerRule, Key, OwnedKey, OwnedKeys};
 
 use crate::rules::{LoadedRule, Rules};
 use crate::time::{deadline, unix};
@@ -28,7 +28,7 @@ pub struct Situation<'a> {
     pub rules: &'a Rules,
     pub crd_uid: &'a str,
     pub tombstones: &'a BTreeMap<String, Tombstone>,
-    /// Whether some Node has a value for the key, or a write that is under way may give it one.
+    /// Whether some Node may have a value for the key that no other owner has taken over, or a write that is under way may give it one.
     pub is_in_use: &'a dyn Fn(&Key) -> bool,
     pub delay: Duration,
     pub now: SystemTime,
@@ -50,9 +50,9 @@ impl Situation<'_> {
             return old.cloned();
         }
         let old = old.cloned().unwrap_or_else(|| OwnedKey { crd_uid: self.crd_uid.to_owned(), ..OwnedKey::default() });
-        let former = if old.unnamed { BTreeSet::new() } else { old.rules.clone() };
+        let before = if old.unnamed { BTreeSet::new() } else { old.rules.clone() };
         let is_refused = |name: &&String| self.rules.0.get(*name).is_some_and(Result::is_err);
-        let active: BTreeSet<_> = naming.iter().copied().chain(former.iter().filter(is_refused)).cloned().collect();
+        let active: BTreeSet<_> = naming.iter().copied().chain(before.iter().filter(is_refused)).cloned().collect();
         let holds =
             |name: &&String| is_refused(name) && !active.contains(*name) && self.loaded[*name].keys.contains(key);
         let mut entry = OwnedKey {
@@ -64,64 +64,66 @@ impl Situation<'_> {
 
         // When the CRD is made again, its rules come back one at a time, so every rule that had the key gets the delay.
         let crd_returned = old.crd_uid != self.crd_uid;
-        for name in former.iter().chain(&old.held_by) {
+        for name in before.iter().chain(&old.held_by) {
             if crd_returned || !(active.contains(name) || entry.held_by.as_ref() == Some(name)) {
-                let is_owner = former.contains(name);
+                let is_owner = before.contains(name);
                 let stated = self.loaded.get(name).filter(|_| is_owner).map(|rule| rule.deletion_policy);
-                let departure = Departure {
+                let former = FormerRule {
                     until: deadline(self.now, self.delay),
                     deletion_policy: stated.unwrap_or(old.deletion_policy),
                     deleted: !crd_returned && !self.loaded.contains_key(name),
                 };
-                entry.departed.insert(name.clone(), departure);
+                entry.former_rules.insert(name.clone(), former);
             }
         }
         self.follow_tombstones(&mut entry);
         let policies = active.iter().map(|name| self.loaded[name].deletion_policy);
-        let departed = entry.departed.values().map(|departure| departure.deletion_policy);
+        let of_former = entry.former_rules.values().map(|former| former.deletion_policy);
         // Of rules that are deleted together, the one whose delay ends last must not decide alone.
         let earlier = old.unnamed.then_some(old.deletion_policy).filter(|_| entry.unnamed && self.is_final(&old));
-        entry.deletion_policy = policies.chain(departed).chain(earlier).max().unwrap_or(old.deletion_policy);
+        entry.deletion_policy = policies.chain(of_former).chain(earlier).max().unwrap_or(old.deletion_policy);
 
-        let arrived = naming.iter().filter(|name| !former.contains(**name) && !entry.departed.contains_key(**name));
+        let arrived = naming.iter().filter(|name| !before.contains(**name) && !entry.former_rules.contains_key(**name));
         entry.successors.extend(arrived.map(|name| (*name).clone()).collect::<Vec<_>>());
         self.end_delays(&mut entry);
-        entry.successors.retain(|name| active.contains(name) && !entry.departed.is_empty());
+        entry.successors.retain(|name| active.contains(name) && !entry.former_rules.is_empty());
 
         if entry.unnamed {
             entry.rules.retain(|name| self.loaded.contains_key(name));
         } else {
             entry.rules = active;
         }
-        // A rule that is refused or has departed cannot be asked, so what was known of it stays.
-        let is_all_known = entry.departed.is_empty() && !entry.unnamed && entry.rules.len() == naming.len();
+        entry.dropped_by.extend(before.iter().cloned());
+        entry.dropped_by.retain(|name| self.loaded.contains_key(name) && !entry.rules.contains(name));
+        // A rule that is refused or has gone cannot be asked, so what was known of it stays.
+        let is_all_known = entry.former_rules.is_empty() && !entry.unnamed && entry.rules.len() == naming.len();
         let reads_inventory =
             |name: &&String| self.rules.0[*name].as_ref().is_ok_and(|rule| rule.rests_on_inventory(key));
         entry.from_inventory = naming.iter().any(reads_inventory) || (entry.from_inventory && !is_all_known);
-        let is_held = !entry.unnamed || entry.held_by.is_some() || !entry.departed.is_empty();
-        (is_held || (entry.deletion_policy == DeletionPolicy::Delete && (self.is_in_use)(key))).then_some(entry)
+        let is_being_removed = || entry.deletion_policy == DeletionPolicy::Delete && (self.is_in_use)(key);
+        (entry.is_named_or_held() || is_being_removed()).then_some(entry)
     }
 
     /// Whether the key's policy rests on nothing that a deletion event could still correct.
     fn is_final(&self, old: &OwnedKey) -> bool {
-        old.departed.values().all(|departure| departure.deletion_policy < old.deletion_policy)
+        old.former_rules.values().all(|former| former.deletion_policy < old.deletion_policy)
     }
 
     fn follow_tombstones(&self, entry: &mut OwnedKey) {
-        for (name, departure) in entry.departed.iter_mut().filter(|(_, departure)| departure.deleted) {
+        for (name, former) in entry.former_rules.iter_mut().filter(|(_, former)| former.deleted) {
             match self.tombstones.get(name) {
-                Some(Tombstone::Deleted(policy)) => departure.deletion_policy = *policy,
-                Some(Tombstone::Vanished(policy)) => departure.deletion_policy = departure.deletion_policy.max(*policy),
+                Some(Tombstone::Deleted(policy)) => former.deletion_policy = *policy,
+                Some(Tombstone::Vanished(policy)) => former.deletion_policy = former.deletion_policy.max(*policy),
                 Some(Tombstone::Awaited) | None => {}
             }
         }
     }
 
     fn end_delays(&self, entry: &mut OwnedKey) {
-        entry.departed.retain(|name, departure| {
-            let is_over = unix(self.now) >= departure.until && self.tombstones.get(name) != Some(&Tombstone::Awaited);
+        entry.former_rules.retain(|name, former| {
+            let is_over = unix(self.now) >= former.until && self.tombstones.get(name) != Some(&Tombstone::Awaited);
             // A rule that has come back under its name counts as edited, so its brake applies.
-            entry.rule_deleted |= is_over && departure.deleted && !self.loaded.contains_key(name);
+            entry.rule_deleted |= is_over && former.deleted && !self.loaded.contains_key(name);
             !is_over
         });
     }

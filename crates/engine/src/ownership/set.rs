@@ -1,8 +1,10 @@
 //! The rules together with the keys that they own.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use nodevouch_api::ledger::{Key, OwnedKeys};
+use nodevouch_api::owned_keys::{DeletionPolicy, OwnedKeys};
+use nodevouch_api::settings::{Settings, Writable};
 use nodevouch_api::wanted::Wanted;
 
 use crate::nfd;
@@ -11,6 +13,7 @@ use crate::rules::Rules;
 /// The default owns nothing and changes nothing.
 #[derive(Clone, Debug, Default)]
 pub struct RuleSet {
+    pub settings: Arc<Settings>,
     pub rules: Rules,
     /// To be stored before any Node is written by this set.
     pub keys: OwnedKeys,
@@ -18,30 +21,42 @@ pub struct RuleSet {
     pub crd_uid: String,
     /// What the accepted rules read of a report.
     pub wanted: Wanted,
-    /// None unless NFD mode is on and its rules have been read.
+    /// The NodeLabelRules that are not as the last leader had them, or whose brakes it had engaged.
+    pub edited: BTreeSet<String>,
+    /// None unless NFD mode writes, and its rules have been read.
     pub nfd: Option<Arc<nfd::RuleSet>>,
+    /// No owner is left, so every key goes.
+    pub(super) is_uninstalled: bool,
 }
 
 impl RuleSet {
-    pub fn new(rules: Rules, keys: OwnedKeys, crd_uid: String) -> Self {
+    pub fn new(settings: &Arc<Settings>, rules: Rules, keys: OwnedKeys, crd_uid: String) -> Self {
         let mut wanted = Wanted::default();
-        rules.accepted().for_each(|(_, rule)| wanted.add(&rule.wanted()));
-        Self { rules, keys, crd_uid, wanted, nfd: None }
+        for (_, rule) in rules.accepted() {
+            wanted.add(&rule.wanted());
+        }
+        Self { settings: Arc::clone(settings), rules, keys, crd_uid, wanted, ..Self::default() }
     }
 
-    /// The rules whose brakes have a say in a change to this key.
-    pub fn braking_rules(&self, key: &Key, is_removal: bool) -> impl Iterator<Item = &str> {
-        let entry = self.keys.get(key).filter(|entry| !(is_removal && entry.rule_deleted));
-        entry.into_iter().flat_map(|entry| &entry.rules).map(String::as_str)
+    /// With no NodeLabelRule.
+    pub fn of_nfd(settings: &Arc<Settings>, rules: nfd::RuleSet) -> Self {
+        Self { settings: Arc::clone(settings), nfd: Some(Arc::new(rules)), ..Self::default() }
+    }
+
+    /// For `prune`. `settings` are those of the last controller.
+    pub fn uninstalled(settings: Settings, mut keys: OwnedKeys) -> Self {
+        keys.retain(|_, entry| entry.deletion_policy == DeletionPolicy::Delete);
+        let settings = Arc::new(Settings { writable: Writable::everything(), ..settings });
+        Self { settings, keys, is_uninstalled: true, ..Self::default() }
     }
 
     /// Whether the two give every node the same.
     pub fn decides_like(&self, other: &Self) -> bool {
-        let is_same = |((name, rule), (other_name, other_rule)): ((_, &Result<_, _>), (_, &Result<_, _>))| {
-            name == other_name && rule.as_ref().map(Arc::as_ptr).ok() == other_rule.as_ref().map(Arc::as_ptr).ok()
+        let compiled = |set: &Self| -> Vec<_> {
+            set.rules.0.iter().map(|(name, rule)| (name.clone(), rule.as_ref().map(Arc::as_ptr).ok())).collect()
         };
-        (&self.keys, &self.crd_uid, self.rules.0.len()) == (&other.keys, &other.crd_uid, other.rules.0.len())
+        (&self.keys, &self.crd_uid, &self.edited) == (&other.keys, &other.crd_uid, &other.edited)
             && self.nfd.as_ref().map(Arc::as_ptr) == other.nfd.as_ref().map(Arc::as_ptr)
-            && self.rules.0.iter().zip(&other.rules.0).all(is_same)
+            && compiled(self) == compiled(other)
     }
 }

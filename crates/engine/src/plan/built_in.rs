@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use nodevouch::{ReasonCode, Role, Source, Verdict};
 use nodevouch_api::Node;
 use nodevouch_api::labels::{FACT_PREFIX, MACHINE, NAME, VERIFIED, is_built_in};
-use nodevouch_api::ledger::{Key, Output};
+use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::report::Fact;
 use nodevouch_api::settings::Settings;
 use nodevouch_api::syntax::LabelValue;

@@ -1,122 +1,132 @@
 //! From the rules as they are listed, and the keys as they are stored, to the set that Nodes are planned by.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
-use nodevouch_api::ledger::{Key, OwnedKeys};
+use nodevouch_api::nfd::{Owner, rule_name};
+use nodevouch_api::owned_keys::{Key, OwnedKeys};
 use nodevouch_api::settings::Settings;
 
-use crate::brake::Brakes;
-use crate::evidence::{NodeRecord, short_uid};
-use crate::ownership::{Census, RuleSet, Situation, Tombstone, next_keys};
+use crate::brake::{Brakes, Control};
+use crate::evidence::NodeRecord;
+use crate::ownership::{Counts, RuleSet, Situation, Tombstone, next_keys};
 use crate::rules::{LoadedRule, Rules, accept};
-use crate::time::deadline;
+use crate::time::from_unix;
 use crate::{nfd, outputs};
 
 /// The rules, as one live list showed them.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
+    pub settings: Arc<Settings>,
     /// None while the CRD is missing or is being deleted.
     pub crd_uid: Option<String>,
     pub rules: BTreeMap<String, LoadedRule>,
     pub tombstones: BTreeMap<String, Tombstone>,
+    /// As in [`RuleSet::edited`].
+    pub edited: BTreeSet<String>,
     /// None unless NFD mode is on and its rules have been read.
     pub nfd: Option<Arc<nfd::RuleSet>>,
+    /// The value of the annotation that releases the brake on edits to `--nfd-config`.
+    pub config_release: Option<String>,
 }
 
 #[derive(Debug)]
 pub struct Review {
     pub set: RuleSet,
-    pub census: Census,
+    pub counts: Counts,
     /// When the rules must be reviewed again even if nothing changes.
     pub again_at: Option<SystemTime>,
 }
 
-/// A new leader starts each delay again, because its clock can be ahead of the last leader's.
-pub fn extend_delays(keys: &mut OwnedKeys, settings: &Settings, now: SystemTime) {
-    for departure in keys.values_mut().flat_map(|entry| entry.departed.values_mut()) {
-        departure.until = departure.until.max(deadline(now, settings.rule_removal_delay));
+/// `in_flight` has the earlier sets by which a write that is under way may have been planned.
+pub fn rule_set(
+    catalog: &Catalog,
+    owned: &OwnedKeys,
+    records: &[NodeRecord],
+    in_flight: &[Arc<RuleSet>],
+    now: SystemTime,
+) -> RuleSet {
+    let settings = &catalog.settings;
+    // A value that NFD mode has set is no one else's, or a node's file could have a rule refused.
+    let is_on_a_node = |key: &Key| {
+        let is_on_own_list =
+            |record: &NodeRecord| record.nfd_keys.as_ref().is_some_and(|keys| keys.expand().contains_key(key));
+        let mut having = records.iter().filter(|record| outputs::is_present(&record.node, key));
+        having.any(|record| !(settings.writes_nfd_keys() && is_on_own_list(record)))
+    };
+    let mut set = if let Some(crd_uid) = &catalog.crd_uid {
+        let rules = accept(&catalog.rules, owned, crd_uid, is_on_a_node);
+        let situation = Situation {
+            loaded: &catalog.rules,
+            rules: &rules,
+            crd_uid,
+            tombstones: &catalog.tombstones,
+            is_in_use: &|key| may_be_written(key, in_flight) || !outputs::is_cached(key, settings) || is_on_a_node(key),
+            delay: settings.rule_removal_delay,
+            now,
+        };
+        let keys = next_keys(owned, &situation);
+        RuleSet::new(settings, rules, keys, crd_uid.clone())
+    } else {
+        RuleSet::new(settings, Rules::default(), owned.clone(), String::new())
+    };
+    set.edited.clone_from(&catalog.edited);
+    set.nfd = catalog.nfd.clone().filter(|_| settings.writes_nfd_keys());
+    if let Some(rules) = &set.nfd {
+        set.wanted.add(&rules.wanted);
     }
+    set
 }
 
-/// `in_flight` has the earlier sets by which a write that is under way may have been planned.
+fn may_be_written(key: &Key, in_flight: &[Arc<RuleSet>]) -> bool {
+    in_flight.iter().any(|set| set.rules.writes(key))
+}
+
+/// The set, with what it makes of the whole cluster.
+///
+/// It waits for no evaluation that can be remembered, since a slow rule must hold up no other. A Node that has just
+/// reported is planned soon, and counted in the next review.
 pub fn review(
     catalog: &Catalog,
     owned: &OwnedKeys,
     records: &[NodeRecord],
-    in_flight: &[&RuleSet],
-    settings: &Settings,
+    in_flight: &[Arc<RuleSet>],
     now: SystemTime,
 ) -> Review {
-    let mut review = review_own_rules(catalog, owned, records, in_flight, settings, now);
-    if let Some(rules) = catalog.nfd.as_ref().filter(|_| settings.writes_nfd_keys()) {
-        review.census.nfd = nfd::tallies(rules, records, &review.set.keys, settings, now);
-        review.again_at = review.again_at.into_iter().chain(rules.next_deadline(now)).min();
-        review.set.wanted.add(&rules.wanted);
-        review.set.nfd = Some(Arc::clone(rules));
-    }
-    review
-}
-
-/// A value that NFD mode has set is no one else's, or a node's file could have a rule refused.
-fn is_someone_elses(record: &NodeRecord, key: &Key) -> bool {
-    outputs::is_present(&record.node, key)
-        && !record.nfd_keys.as_ref().is_some_and(|keys| keys.expand().contains_key(key))
-}
-
-fn review_own_rules(
-    catalog: &Catalog,
-    owned: &OwnedKeys,
-    records: &[NodeRecord],
-    in_flight: &[&RuleSet],
-    settings: &Settings,
-    now: SystemTime,
-) -> Review {
-    let Some(crd_uid) = &catalog.crd_uid else {
-        let set = RuleSet::new(Rules::default(), owned.clone(), String::new());
-        return Review { set, census: Census::default(), again_at: None };
+    let mut set = rule_set(catalog, owned, records, in_flight, now);
+    let counts = match &set.nfd {
+        Some(rules) if !rules.forget_others(records) => set.count(records, |record| rules.evaluate(record)),
+        rules => set.count(records, |record| rules.as_ref()?.recall(record)),
     };
-    let is_on_a_node = |key: &Key| records.iter().any(|record| outputs::is_present(&record.node, key));
-    let rules =
-        accept(&catalog.rules, owned, crd_uid, |key| records.iter().any(|record| is_someone_elses(record, key)));
-    let may_be_written = |key: &Key| in_flight.iter().any(|set| set.rules.writes(key));
-    let situation = Situation {
-        loaded: &catalog.rules,
-        rules: &rules,
-        crd_uid,
-        tombstones: &catalog.tombstones,
-        is_in_use: &|key| may_be_written(key) || is_on_a_node(key),
-        delay: settings.rule_removal_delay,
-        now,
-    };
-    let keys = next_keys(owned, &situation);
-    let mut set = RuleSet::new(rules, keys, crd_uid.clone());
-    let census = set.census(records.iter(), settings);
-    for (key, entry) in &mut set.keys {
-        entry.rule_deleted &= census.leaving.contains(key) || !entry.departed.is_empty();
+    let mut deadlines = Vec::from_iter(catalog.nfd.as_ref().and_then(|rules| rules.next_deadline()));
+    let mut waits_for_writes = false;
+    for (key, entry) in set.keys.iter_mut().filter(|(_, entry)| Some(&entry.crd_uid) == catalog.crd_uid.as_ref()) {
+        if entry.former_rules.is_empty() && !counts.leaving.contains(key) {
+            entry.rule_deleted = false;
+            entry.dropped_by.clear();
+        }
+        deadlines.extend(entry.former_rules.values().map(|former| former.until));
+        // The end of a write that changes nothing is no event that we watch.
+        waits_for_writes |= entry.unnamed && may_be_written(key, in_flight);
     }
-    let delays = set.keys.values().filter(|entry| entry.crd_uid == *crd_uid).flat_map(|entry| entry.departed.values());
-    let delay_ends = delays.map(|departure| SystemTime::UNIX_EPOCH + Duration::from_secs(departure.until));
-    // The end of a write that changes nothing is no event that we watch.
-    let waits_for_writes = set.keys.iter().any(|(key, entry)| entry.unnamed && may_be_written(key));
-    Review { again_at: delay_ends.chain(waits_for_writes.then_some(now)).min(), set, census }
+    let again_at = deadlines.into_iter().filter_map(from_unix).chain(waits_for_writes.then_some(now)).min();
+    Review { set, counts, again_at }
 }
 
 impl Review {
     /// Tells whether a change that had to wait may now go ahead.
-    pub fn apply_to(&self, brakes: &mut Brakes, catalog: &Catalog, records: &[NodeRecord], now: SystemTime) -> bool {
-        let nodes = records.iter().map(|record| &*record.node).filter(|node| !node.terminating);
-        let existing: HashSet<_> = nodes.map(short_uid).collect();
-        let (is_nfds, mut has_opened) = (|name: &str| name.contains('/'), false);
-        if catalog.crd_uid.is_some() {
-            let release = |name: &str| catalog.rules.get(name)?.release.as_deref();
-            has_opened |= brakes.review((&self.census.rules, |name| !is_nfds(name)), release, &existing, now);
-        }
+    pub fn apply_to(&self, brakes: &mut Brakes, catalog: &Catalog, now: SystemTime) -> bool {
+        let mut controls: BTreeMap<_, _> =
+            catalog.rules.iter().map(|(name, rule)| (name.clone(), rule.brake.clone())).collect();
         if let Some(rules) = &self.set.nfd {
-            let release = |name: &str| rules.objects.get(name.split_once('/')?.1)?.release.as_deref();
-            has_opened |= brakes.review((&self.census.nfd, is_nfds), release, &existing, now);
+            controls.extend(rules.catalog.objects.iter().map(|(name, object)| (rule_name(name), object.brake.clone())));
+            let (spec, release) = (rules.worker.revision().to_owned(), catalog.config_release.clone());
+            controls.insert(Owner::CONFIG.to_owned(), Control { spec, release, is_off: false });
         }
-        has_opened
+        // A NodeLabelRule's name has neither of these.
+        let is_unread =
+            |name: &str| if name.contains(['/', '@']) { self.set.nfd.is_none() } else { catalog.crd_uid.is_none() };
+        brakes.review(&self.counts.exposure, &controls, is_unread, now)
     }
 }

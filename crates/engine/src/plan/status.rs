@@ -5,28 +5,27 @@ use std::time::SystemTime;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use nodevouch_api::machine::MachineStatus;
-use nodevouch_api::rule::{Condition, RELEASE_ANNOTATION, RuleStatus};
+use nodevouch_api::rule::{Condition, RuleStatus};
 use nodevouch_api::status::DeniedKey;
 
 use super::review::Review;
+use crate::brake::Engaged;
 use crate::evidence::{Machine, NodeRecord};
-use crate::ownership::Tally;
 use crate::rules::LoadedRule;
 use crate::time::unix;
 
 /// The most conflicts or denials that a message names.
 const MAX_NAMED: usize = 8;
 
-/// `engaged` is the number that releases the rule's brake. A condition that has not flipped keeps its time, so a
-/// status that says nothing new equals the old one.
+/// A condition that has not flipped keeps its time, so a status that says nothing new equals the old one.
 pub fn rule_status(
     (name, rule): (&str, &LoadedRule),
     review: &Review,
-    engaged: Option<u64>,
+    engaged: Option<Engaged>,
     denied: &[DeniedKey],
     now: SystemTime,
 ) -> RuleStatus {
-    let tally = &review.census.rules[name];
+    let counts = review.counts.rules.get(name).cloned().unwrap_or_default();
     let condition = |kind: &str, holds: bool, reason: &str, message: String| {
         let unflipped = rule.status.condition(kind).filter(|old| old.is_true() == holds);
         let since = unflipped.and_then(|old| old.last_transition_time.clone());
@@ -46,19 +45,19 @@ pub fn rule_status(
         Err(refusal) => condition("Accepted", false, &format!("{:?}", refusal.code), refusal.message.clone()),
         Ok(_) => condition("Accepted", true, "Accepted", String::new()),
     };
-    let conflicts = tally.conflicts.iter().take(MAX_NAMED);
+    let conflicts = counts.conflicts.iter().take(MAX_NAMED);
     let conflicts =
         conflicts.map(|((key, winner), nodes)| format!("{key} has the value of the rule {winner} on {nodes} nodes"));
-    let braked = engaged.map(|number| brake_message(name, tally, number));
+    let braked = engaged.map(|engaged| engaged.message(&format!("nodelabelrule {name}")));
     let is_its = |denied: &&DeniedKey| review.set.keys.get(&denied.key).is_some_and(|entry| entry.rules.contains(name));
     let denials = denied.iter().filter(is_its).take(MAX_NAMED);
     let denials =
         denials.map(|DeniedKey { key, count, cause, .. }| format!("{key} cannot be changed on {count} nodes: {cause}"));
     RuleStatus {
         observed_generation: rule.generation,
-        matched: tally.matched,
-        not_matched: tally.not_matched,
-        unknown: tally.unknown,
+        matched: counts.matched,
+        not_matched: counts.not_matched,
+        unknown: counts.unknown,
         conditions: vec![
             accepted,
             problem("Conflicted", ("Conflict", "NoConflict"), conflicts.collect()),
@@ -66,15 +65,6 @@ pub fn rule_status(
             problem("Denied", ("ChangeDenied", "NotDenied"), denials.collect()),
         ],
     }
-}
-
-pub fn brake_message(rule: &str, tally: &Tally, number: u64) -> String {
-    format!(
-        "the brake holds back removals or NoExecute taints on {} of the rule's {} nodes; to let them go ahead: \
-         kubectl annotate nodelabelrule {rule} {RELEASE_ANNOTATION}={number} --overwrite",
-        tally.harmed.len(),
-        tally.labelled,
-    )
 }
 
 /// `record` is of the Node that the NodeMachine is named after. None where the state is unknown.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use nodevouch_api::ledger::{Key, Output, OwnedKeys};
+use nodevouch_api::owned_keys::{Key, Output, OwnedKeys};
 
 use super::claims::check_fallback;
 use super::limits::Usage;

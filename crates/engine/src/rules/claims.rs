@@ -2,7 +2,7 @@
 //!
 //! A node gains by getting a protected label, and by losing a taint.
 
-use nodevouch_api::ledger::{Key, Output};
+use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::rule::Field;
 
 use super::operand::Operand;

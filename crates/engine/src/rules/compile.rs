@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nodevouch::{Source, markers};
-use nodevouch_api::ledger::{Key, Output};
+use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::rule::{Field, MAX_OUTPUTS, MAX_TERMS, Operator, RuleSpec, TermSpec};
 use nodevouch_api::settings::{Settings, is_reserved_by_kubernetes};
 use nodevouch_api::syntax::is_label_key;
@@ -57,10 +57,9 @@ pub fn named_keys(spec: &Value) -> BTreeSet<Key> {
 }
 
 fn parse(spec: &Value) -> Result<Rule, Refusal> {
-    let spec = RuleSpec::deserialize(spec).map_err(|error| {
-        let hint = if error.to_string().ends_with("expected a string") { "; put it in quotes" } else { "" };
-        Refusal::invalid(format!("spec: {error}{hint}"))
-    })?;
+    let spec_digest = crate::digest::of(spec);
+    let hint = if has_unquoted_value(spec, "") { "; put each number and each true or false in quotes" } else { "" };
+    let spec = RuleSpec::deserialize(spec).map_err(|error| Refusal::invalid(format!("spec: {error}{hint}")))?;
     let groups: Vec<_> = spec.match_any.iter().map(terms_of_alternative).collect();
     let specs = || spec.r#match.iter().chain(groups.iter().copied().flatten());
     Refusal::limit(specs().map(|term| 1 + term.r#where.len()).sum(), MAX_TERMS, "terms")?;
@@ -73,6 +72,7 @@ fn parse(spec: &Value) -> Result<Rule, Refusal> {
         outputs: BTreeMap::new(),
         adopt: spec.adopt,
         trusts_claims: spec.trust_node_claims,
+        spec_digest,
     };
     let mut counts = BTreeMap::new();
     for (name, term) in specs().zip(rule.terms()).filter_map(|(spec, term)| Some((spec.name.as_deref()?, term))) {
@@ -88,6 +88,16 @@ fn parse(spec: &Value) -> Result<Rule, Refusal> {
         }
     }
     Ok(rule)
+}
+
+/// Whether YAML has read a value as a number or a boolean, where the spec needs text.
+fn has_unquoted_value(value: &Value, field: &str) -> bool {
+    match value {
+        Value::Object(fields) => fields.iter().any(|(field, value)| has_unquoted_value(value, field)),
+        Value::Array(items) => items.iter().any(|item| has_unquoted_value(item, field)),
+        Value::Bool(_) => !["trustNodeClaims", "adopt", "brake"].contains(&field),
+        other => other.is_number(),
+    }
 }
 
 fn terms_of_alternative(alternative: &TermSpec) -> &[TermSpec] {

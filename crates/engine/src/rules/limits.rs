@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nodevouch_api::ledger::{Key, OwnedKeys};
+use nodevouch_api::owned_keys::{Key, OwnedKeys};
 use nodevouch_api::report::Report;
 
 use super::refusal::Refusal;
@@ -13,13 +13,13 @@ pub const MAX_RULES: usize = 256;
 /// Each key can be on every Node, and so costs memory in every program that watches Nodes.
 const MAX_KEYS: usize = 1024;
 /// A ConfigMap holds 1 MiB, and the brakes need the rest.
-const MAX_LEDGER_KIB: usize = 768;
+const MAX_STORED_KIB: usize = 768;
 /// An eighth of the chart's memory limit. Reloading the rules can hold three times this.
 pub(super) const MAX_COMPILED_KIB: usize = 16 * 1024;
 /// CPU flags, modules and config options that rules ask agents for. A report has room for 512 facts in all.
 const MAX_LISTED_FACTS: usize = 256;
 
-/// What a key takes in the ledger, and what each rule that names it adds, apart from their names.
+/// What a key takes when it is stored, and what each rule that names it adds, apart from their names.
 const BYTES_PER_KEY: usize = 160;
 const BYTES_PER_NAMING_RULE: usize = 80;
 
@@ -27,7 +27,7 @@ const BYTES_PER_NAMING_RULE: usize = 80;
 pub struct Usage<'a> {
     rules: usize,
     keys: BTreeSet<&'a Key>,
-    ledger_bytes: usize,
+    stored_bytes: usize,
     compiled_bytes: usize,
     listed_facts: BTreeSet<String>,
 }
@@ -35,10 +35,10 @@ pub struct Usage<'a> {
 impl<'a> Usage<'a> {
     /// Keys whose values are still being removed take room too.
     pub fn new(owned: &'a OwnedKeys) -> Self {
-        let departed = owned.values().flat_map(|entry| entry.departed.keys());
-        let ledger_bytes = owned.keys().map(|key| key.name.len() + BYTES_PER_KEY).sum::<usize>()
-            + departed.map(|name| name.len() + BYTES_PER_NAMING_RULE).sum::<usize>();
-        Self { keys: owned.keys().collect(), ledger_bytes, ..Self::default() }
+        let former = owned.values().flat_map(|entry| entry.former_rules.keys().chain(&entry.dropped_by));
+        let stored_bytes = owned.keys().map(|key| key.name.len() + BYTES_PER_KEY).sum::<usize>()
+            + former.map(|name| name.len() + BYTES_PER_NAMING_RULE).sum::<usize>();
+        Self { keys: owned.keys().collect(), stored_bytes, ..Self::default() }
     }
 
     /// Counts a rule, unless that passes a limit. A rule that is in force already is counted in any case.
@@ -47,7 +47,7 @@ impl<'a> Usage<'a> {
         let mut new_facts = rule.wanted().facts;
         new_facts.retain(|fact| Report::is_listed(fact) && !self.listed_facts.contains(fact));
         // When a rule is renamed, its old name stays for the delay, and its new name is listed twice.
-        let ledger_bytes = self.ledger_bytes
+        let stored_bytes = self.stored_bytes
             + new_keys.iter().map(|key| key.name.len() + BYTES_PER_KEY).sum::<usize>()
             + rule.outputs.len() * (2 * name.len() + BYTES_PER_NAMING_RULE);
         let compiled_bytes = self.compiled_bytes + rule.bytes();
@@ -56,14 +56,14 @@ impl<'a> Usage<'a> {
             if !new_keys.is_empty() {
                 Refusal::limit(self.keys.len() + new_keys.len(), MAX_KEYS, "keys in all rules")?;
             }
-            Refusal::limit(ledger_bytes.div_ceil(1024), MAX_LEDGER_KIB, "KiB of owned keys and their rules' names")?;
+            Refusal::limit(stored_bytes.div_ceil(1024), MAX_STORED_KIB, "KiB of owned keys and their rules' names")?;
             Refusal::limit(compiled_bytes.div_ceil(1024), MAX_COMPILED_KIB, "KiB of compiled rules")?;
             if !new_facts.is_empty() {
                 let what = "CPU flags, kernel modules and config options in all rules";
                 Refusal::limit(self.listed_facts.len() + new_facts.len(), MAX_LISTED_FACTS, what)?;
             }
         }
-        (self.rules, self.ledger_bytes, self.compiled_bytes) = (self.rules + 1, ledger_bytes, compiled_bytes);
+        (self.rules, self.stored_bytes, self.compiled_bytes) = (self.rules + 1, stored_bytes, compiled_bytes);
         self.keys.extend(new_keys);
         self.listed_facts.extend(new_facts);
         Ok(())

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use nodevouch_api::ledger::{DeletionPolicy, Key};
+use nodevouch_api::owned_keys::{DeletionPolicy, Key};
 use nodevouch_api::rule::{RELEASE_ANNOTATION, RuleObject, RuleStatus};
 use nodevouch_api::settings::Settings;
 
@@ -11,13 +11,13 @@ use super::compile::{compile, named_keys};
 use super::limits::MAX_COMPILED_KIB;
 use super::refusal::Refusal;
 use super::rule::Rule;
+use crate::brake::Control;
 
 #[derive(Clone, Debug)]
 pub struct LoadedRule {
     pub uid: String,
     pub generation: i64,
-    /// The value of the annotation that releases its brake.
-    pub release: Option<String>,
+    pub brake: Control,
     pub status: RuleStatus,
     /// Its status says that this very spec is accepted.
     pub is_in_force: bool,
@@ -25,6 +25,15 @@ pub struct LoadedRule {
     /// The keys that it names, even if it is refused.
     pub keys: Arc<BTreeSet<Key>>,
     pub compiled: Result<Arc<Rule>, Refusal>,
+}
+
+/// When this changes, the leader must read the rule again.
+pub fn brake_control(RuleObject { metadata, spec, .. }: &RuleObject) -> Control {
+    Control {
+        spec: format!("{:.8}/{}", metadata.uid, metadata.generation),
+        release: metadata.annotations.get(RELEASE_ANNOTATION).cloned(),
+        is_off: spec["brake"] == false,
+    }
 }
 
 pub struct Loader<'a> {
@@ -58,7 +67,7 @@ impl<'a> Loader<'a> {
         let loaded = LoadedRule {
             uid: metadata.uid.clone(),
             generation: metadata.generation,
-            release: metadata.annotations.get(RELEASE_ANNOTATION).cloned(),
+            brake: brake_control(&object),
             is_in_force,
             deletion_policy: object.deletion_policy(),
             keys: named_keys(&object.spec).into(),

@@ -25,7 +25,7 @@ pub use compile::{check_key, compile, named_keys, wanted_by};
 pub(crate) use go_pattern::GoPattern;
 pub use go_pattern::compile_go_pattern;
 pub use limits::MAX_RULES;
-pub use load::{LoadedRule, Loader};
+pub use load::{LoadedRule, Loader, brake_control};
 pub use operand::Operand;
 pub use pattern::compile_pattern;
 pub use refusal::{Refusal, RefusalCode};

@@ -111,6 +111,11 @@ impl Operand {
         matches!(self, Self::Inventory(_) | Self::Field(Field::Machine))
     }
 
+    /// Whether the node's own report can change it.
+    pub(super) fn follows_report(&self) -> bool {
+        matches!(self, Self::Fact(_) | Self::Devices(..) | Self::Field(Field::Verified | Field::Machine))
+    }
+
     pub(super) fn is_field(&self, field: Field) -> bool {
         matches!(self, Self::Field(own) if *own == field)
     }

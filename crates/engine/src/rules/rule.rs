@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use nodevouch_api::ledger::{Key, Output};
+use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::report::Fact;
 use nodevouch_api::wanted::Wanted;
 
 use super::operand::Operand;
 use super::subject::Subject;
-use super::template::{Rendered, Template};
+use super::template::Template;
 use super::term::Term;
 use super::test::Test;
 
@@ -21,9 +21,10 @@ pub struct Rule {
     pub outputs: BTreeMap<Key, Template>,
     pub(super) adopt: bool,
     pub(super) trusts_claims: bool,
+    pub spec_digest: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 pub enum Outcome {
     Match,
     NoMatch,
@@ -67,6 +68,21 @@ impl Rule {
             && self.terms().map(|term| &term.operand).chain(in_value).any(Operand::is_of_inventory)
     }
 
+    /// Whether a node's own report can change what it gives.
+    pub fn reads_report(&self) -> bool {
+        self.operands().any(Operand::follows_report)
+    }
+
+    /// A digest of all that it reads of this node, other than the node's own report.
+    pub fn other_inputs(&self, subject: &Subject<'_>) -> u64 {
+        let values: Vec<_> =
+            self.operands().filter(|operand| !operand.follows_report()).map(|operand| operand.read(subject)).collect();
+        let values: Vec<_> =
+            values.iter().map(|value| if let Fact::Known(value) = value { Some(value) } else { None }).collect();
+        let entry = subject.entry.filter(|_| self.operands().any(Operand::is_of_inventory));
+        crate::digest::of((values, entry.map(|entry| (&entry.endorsement_keys, &entry.node_uid, entry.revoked))))
+    }
+
     /// What it reads of a report.
     pub fn wanted(&self) -> Wanted {
         let mut wanted = Wanted::default();
@@ -102,19 +118,6 @@ impl Rule {
             Some(false) => Outcome::NoMatch,
             _ => Outcome::Unknown,
         }
-    }
-
-    /// One line for each value that it gives a node that matches.
-    pub fn describe_values(&self, subject: &Subject<'_>) -> Vec<String> {
-        let describe = |(key, template): (&Key, &Template)| {
-            let own_view = subject.for_output(key.output);
-            let subject = own_view.as_ref().unwrap_or(subject);
-            match (self.outcome(subject), template.render(subject)) {
-                (Outcome::Match, Rendered::Value(value)) => Some(format!("{key}={value}")),
-                _ => None,
-            }
-        };
-        self.outputs.iter().filter_map(describe).collect()
     }
 
     /// The term that decided, with what it read.

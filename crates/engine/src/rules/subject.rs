@@ -1,9 +1,10 @@
 //! A node as rules see it.
 
 use nodevouch::Verdict;
-use nodevouch_api::ledger::Output;
+use nodevouch_api::Node;
+use nodevouch_api::machine::NodeMachineSpec;
+use nodevouch_api::owned_keys::Output;
 use nodevouch_api::report::{Fact, Report};
-use nodevouch_api::{Node, Pairs};
 
 use crate::evidence::{Machine, NodeRecord};
 
@@ -14,16 +15,16 @@ pub struct Subject<'a> {
     pub verified: bool,
     pub report: Option<&'a Report>,
     pub machine: Machine,
-    /// Of its NodeMachine, whether or not it is proven. None where it has none, or that is unknown.
-    attributes: Option<&'a Pairs>,
+    /// Its NodeMachine, whether or not it is proven. None where it has none, or that is unknown.
+    pub(super) entry: Option<&'a NodeMachineSpec>,
     is_for_taints: bool,
 }
 
 impl<'a> Subject<'a> {
     /// With no NodeMachine.
     pub fn new(node: &'a Node, verified: bool, report: Option<&'a Report>) -> Self {
-        let (machine, attributes) = (Machine::NotListed, None);
-        Self { node, verdict: node.classify(), verified, report, machine, attributes, is_for_taints: false }
+        let machine = Machine::NotListed;
+        Self { node, verdict: node.classify(), verified, report, machine, entry: None, is_for_taints: false }
     }
 
     pub fn of(record: &'a NodeRecord) -> Self {
@@ -33,7 +34,7 @@ impl<'a> Subject<'a> {
     /// `node` is the record's Node as some changes will leave it.
     pub fn on(record: &'a NodeRecord, node: &'a Node) -> Self {
         let subject = Self::new(node, record.is_verified(), record.report());
-        Self { machine: record.machine(), attributes: record.machine.attributes(), ..subject }
+        Self { machine: record.machine(), entry: record.machine.present_entry(), ..subject }
     }
 
     /// The node as this output sees it, where that differs. A node must shed no taint by staying unproven.
@@ -42,11 +43,11 @@ impl<'a> Subject<'a> {
     }
 
     pub fn attribute(&self, name: &str) -> Fact<&'a str> {
-        match (&self.machine, self.attributes) {
+        match (&self.machine, self.entry) {
             (Machine::Unproven(_), _) if !self.is_for_taints => Fact::Absent,
             (Machine::NotListed, _) => Fact::Absent,
             (Machine::Unknown, _) | (_, None) => Fact::Unknown,
-            (_, Some(attributes)) => attributes.get(name).map_or(Fact::Absent, Fact::Known),
+            (_, Some(entry)) => entry.attributes.get(name).map_or(Fact::Absent, Fact::Known),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodevouch_api::ledger::Output;
+use nodevouch_api::owned_keys::Output;
 use nodevouch_api::report::Fact;
 use nodevouch_api::rule::{MAX_ANNOTATION_BYTES, MAX_TEXT_BYTES};
 use nodevouch_api::syntax::is_label_value;

@@ -31,9 +31,7 @@ fn listed(nodes: &[Node]) -> Cluster {
 }
 
 fn list(cluster: &mut Cluster, nodes: &[Node]) {
-    for event in
-        [Event::ListStarted].into_iter().chain(nodes.iter().cloned().map(Event::Listed)).chain([Event::ListEnded])
-    {
+    for event in Event::list(nodes.iter().cloned(), Node::name) {
         cluster.on_node(event, at(0));
     }
 }
@@ -84,7 +82,7 @@ fn a_list_that_fails_half_way_removes_nothing_and_a_whole_one_does() {
     on_report(&mut cluster, Event::ListStarted);
     cluster.on_node(Event::Listed(node("a", "1", 1, "false")), at(0));
     assert_eq!(json!(cluster.record("b").unwrap().report().unwrap().facts), json!({"read": "1"}));
-    assert_eq!(on_report(&mut cluster, Event::ListEnded), ["b"]);
+    assert_eq!(on_report(&mut cluster, Event::ListEnded(Default::default())), ["b"]);
     list(&mut cluster, &[node("a", "1", 1, "false")]);
     assert_eq!(cluster.names(), ["a"]);
 }

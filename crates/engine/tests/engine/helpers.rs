@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use nodevouch_api::Node;
-use nodevouch_api::ledger::OwnedKeys;
 use nodevouch_api::node_report::{NodeReport, NodeReportSpec};
+use nodevouch_api::owned_keys::OwnedKeys;
 use nodevouch_api::report::Report;
 use nodevouch_api::settings::{BrakeSettings, Settings, Writable};
 use nodevouch_engine::brake::Brakes;
@@ -23,11 +23,7 @@ pub fn at(second: u64) -> SystemTime {
 
 /// Every key is writable.
 pub fn settings() -> Settings {
-    let all = || vec!["*".to_owned()];
-    Settings {
-        writable: Writable { labels: all(), taints: all(), annotations: all(), resources: all() },
-        ..Settings::default()
-    }
+    Settings { writable: Writable::everything(), ..Settings::default() }
 }
 
 pub fn node(value: &Value) -> Node {
@@ -53,14 +49,19 @@ pub fn catalog(named: &[(&str, Value)], settings: &Settings) -> Catalog {
     for (name, spec) in named {
         loader.add(serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec})).unwrap());
     }
-    Catalog { crd_uid: Some("crd".to_owned()), rules: loader.rules, ..Catalog::default() }
+    Catalog {
+        settings: settings.clone().into(),
+        crd_uid: Some("crd".to_owned()),
+        rules: loader.rules,
+        ..Catalog::default()
+    }
 }
 
 /// The rules are named `r000`, `r001` and so on.
 pub fn set_beside(specs: &[Value], nodes: &[NodeRecord], settings: &Settings) -> RuleSet {
     let names: Vec<_> = (0..specs.len()).map(|index| format!("r{index:03}")).collect();
     let named: Vec<_> = names.iter().map(String::as_str).zip(specs.iter().cloned()).collect();
-    review(&catalog(&named, settings), &OwnedKeys::new(), nodes, &[], settings, at(0)).set
+    review(&catalog(&named, settings), &OwnedKeys::new(), nodes, &[], at(0)).set
 }
 
 pub fn set(specs: &[Value]) -> RuleSet {
@@ -78,13 +79,14 @@ pub fn plan_with(settings: &Settings, rules: &RuleSet, node: &Node, report: Opti
         rules: Some(rules),
         record: &record(node, report),
         live_report: &LiveRead::Found(report.map(|report| cached(node, report))),
+        evaluation: None,
         blocked: &BTreeSet::new(),
         cluster_has_schedulable_node: true,
         now: at(0),
     };
     let mut no_brakes = Brakes::new(BrakeSettings { enabled: false, ..settings.brake }, &BTreeMap::new());
     let Step::Write(plan) = plan(&inputs, &mut no_brakes) else { panic!("the report has been read live") };
-    plan
+    *plan
 }
 
 /// The changes to the keys that rules own, and to taints.

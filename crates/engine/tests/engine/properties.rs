@@ -3,7 +3,7 @@
 use nodevouch::{Role, Taint, Trust, kubelet_can_set};
 use nodevouch_api::Node;
 use nodevouch_api::labels::is_built_in;
-use nodevouch_api::ledger::Output;
+use nodevouch_api::owned_keys::Output;
 use nodevouch_api::report::Report;
 use nodevouch_api::settings::Settings;
 use nodevouch_engine::outputs::{Changes, is_protected_label};

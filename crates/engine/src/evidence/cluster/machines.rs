@@ -4,8 +4,9 @@ use std::time::SystemTime;
 
 use nodevouch_api::machine::NodeMachine;
 
-use super::{Cluster, Event};
-use crate::evidence::inventory::Inventory;
+use super::Cluster;
+use crate::evidence::event::{Event, ListedNames};
+use crate::evidence::inventory::{CrdCheck, Inventory};
 use crate::evidence::machine::has_label;
 
 impl Cluster {
@@ -16,12 +17,9 @@ impl Cluster {
     /// Gives the Nodes to plan again.
     pub fn on_machine(&mut self, event: Event<NodeMachine>, now: SystemTime) -> Vec<String> {
         let touched = match event {
-            Event::ListStarted => {
-                self.inventory.start_list();
-                Vec::new()
-            }
+            Event::ListStarted => Vec::new(),
             Event::Listed(object) | Event::Applied(object) => self.inventory.put(object),
-            Event::ListEnded => return self.end_machine_list(false, now),
+            Event::ListEnded(listed) => self.end_machine_list(Some(&listed), now),
             Event::Deleted(object) => {
                 // The deletion event can have a revocation that no other event had.
                 let name = object.name().to_owned();
@@ -33,20 +31,29 @@ impl Cluster {
         self.join_machines(touched, now)
     }
 
-    /// With `is_unknown`, NodeMachines cannot be listed, and the controller goes on without them.
-    pub fn end_machine_list(&mut self, is_unknown: bool, now: SystemTime) -> Vec<String> {
-        let was_unknown = self.inventory.is_unknown();
-        let gone = self.inventory.end_list(is_unknown, now + self.settings.rule_removal_delay);
-        let touched = if was_unknown == is_unknown { gone } else { self.names() };
+    /// NodeMachines cannot be listed, and the controller goes on without them. Gives the Nodes to plan again.
+    pub fn lose_inventory(&mut self, now: SystemTime) -> Vec<String> {
+        let touched = self.end_machine_list(None, now);
         self.join_machines(touched, now)
     }
 
-    /// The leader has seen that the CRD is there, so the entries whose delays have ended were deleted on purpose.
-    pub fn end_deletions(&mut self, now: SystemTime) -> Vec<String> {
+    fn end_machine_list(&mut self, listed: Option<&ListedNames>, now: SystemTime) -> Vec<String> {
+        let was_unknown = self.inventory.is_unknown();
+        let gone = self.inventory.end_list(listed, now + self.settings.rule_removal_delay);
+        if was_unknown == self.inventory.is_unknown() { gone } else { self.names() }
+    }
+
+    /// Takes in what the leader has read live, and ends each deletion that is due. Gives the Nodes to plan again.
+    pub fn end_deletions(&mut self, check: &CrdCheck, now: SystemTime) -> Vec<String> {
+        if !self.inventory.see_crd(check, now + self.settings.rule_removal_delay) {
+            return Vec::new();
+        }
         let ended: Vec<_> =
             self.inventory.deletions().filter(|(_, until)| *until <= now).map(|(name, _)| name.clone()).collect();
         let touched = ended.iter().flat_map(|name| self.inventory.neighbours(name)).collect();
-        ended.iter().for_each(|name| self.inventory.end_deletion(name));
+        for name in &ended {
+            self.inventory.end_deletion(name);
+        }
         self.join_machines(touched, now)
     }
 
@@ -79,9 +86,9 @@ impl Cluster {
         }
         for name in &names {
             let with_keys = self.nodes.get(name).filter(|record| record.machine.proof.is_some());
-            let rival = with_keys.and_then(|record| self.inventory.rival(record, |other| self.record(other)));
+            let key_holder = with_keys.and_then(|record| self.inventory.key_holder(record, |other| self.record(other)));
             if let Some(record) = self.nodes.get_mut(name) {
-                record.machine.rival = rival;
+                record.machine.key_holder = key_holder;
             }
         }
         names

@@ -1,38 +1,30 @@
 //! Every Node and report, as the watches have shown them.
-//!
-//! A list changes records in place, and only a list that has come whole removes any. So a second list takes no second
-//! copy, and a list that fails half way loses nothing.
 
 mod machines;
+mod objects;
 mod silence;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use nodevouch::kubelet_can_set;
 use nodevouch_api::nfd::{Feature, NodeKeys};
-use nodevouch_api::node_report::NodeReport;
+use nodevouch_api::node_report::{NodeReport, owner_uid};
 use nodevouch_api::settings::Settings;
 use nodevouch_api::wanted::Wanted;
 use nodevouch_api::{Node, Pool, SharedValues};
 
 use super::checkpoint::Checkpoint;
+use super::event::Event;
+use super::feature_objects::FeatureObjects;
 use super::flapping::History;
+use super::givers::Givers;
 use super::inventory::Inventory;
 use super::machine::has_label;
 use super::record::{NodeRecord, Verification};
 use super::report::CachedReport;
 use crate::time::unix;
-
-#[derive(Clone, Debug)]
-pub enum Event<T> {
-    ListStarted,
-    Listed(T),
-    ListEnded,
-    Applied(T),
-    Deleted(T),
-}
 
 /// What an event leads to.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -57,19 +49,18 @@ pub struct Cluster {
     /// The versions of reports that this replica has written, and that the watch has not brought back yet.
     written: HashMap<String, String>,
     histories: HashMap<String, History>,
-    /// While a list is under way, the names that it has not shown yet.
-    unlisted_nodes: HashSet<String>,
-    unlisted_reports: HashSet<String>,
     nodes_listed_once: bool,
     /// What the last leader had checked when this replica took over.
     inherited: Option<Checkpoint>,
     /// None unless this replica is the leader.
     term_began: Option<SystemTime>,
     inventory: Inventory,
+    objects: FeatureObjects,
     schedulable: usize,
     pool: Pool,
     features: SharedValues<Feature>,
     nfd_keys: SharedValues<NodeKeys>,
+    givers: SharedValues<Givers>,
 }
 
 impl Cluster {
@@ -98,18 +89,12 @@ impl Cluster {
     pub fn on_node(&mut self, event: Event<Node>, now: SystemTime) -> Vec<String> {
         let had_schedulable_node = self.has_schedulable_node();
         let touched = match event {
-            Event::ListStarted => {
-                self.unlisted_nodes = self.nodes.keys().cloned().collect();
-                Vec::new()
-            }
+            Event::ListStarted => Vec::new(),
             // A list is believed even where its versions go back, as they do when etcd is restored.
-            Event::Listed(node) => {
-                self.unlisted_nodes.remove(node.name());
-                self.put_node(node, now)
-            }
-            Event::ListEnded => {
+            Event::Listed(node) => self.put_node(node, now),
+            Event::ListEnded(listed) => {
                 self.nodes_listed_once = true;
-                std::mem::take(&mut self.unlisted_nodes).iter().filter_map(|name| self.remove_node(name)).collect()
+                listed.gone(self.nodes.keys()).iter().filter_map(|name| self.remove_node(name)).collect()
             }
             Event::Applied(node) if self.is_stale(&node) => Vec::new(),
             Event::Applied(node) => self.put_node(node, now),
@@ -155,7 +140,8 @@ impl Cluster {
         } else {
             let is_checked = !self.nodes_listed_once || self.inherited.as_ref().is_some_and(|last| last.covers(&node));
             let may_be_copy = !is_checked && has_protected_label(&node);
-            let mut record = NodeRecord { version, may_be_copy, ..NodeRecord::new(node, None, grace, now) };
+            let objects = self.objects.of(&name);
+            let mut record = NodeRecord { version, may_be_copy, objects, ..NodeRecord::new(node, None, grace, now) };
             record.trust_label(stored, grace, now);
             record
         };
@@ -178,16 +164,16 @@ impl Cluster {
     /// Keeps what is `wanted` of the report. When more is wanted, the reports must be listed again.
     pub fn on_report(&mut self, event: Event<NodeReport>, wanted: &Wanted, now: SystemTime) -> Touched {
         let touched = match event {
-            Event::ListStarted => {
-                self.unlisted_reports = self.reports.keys().cloned().collect();
-                Touched::default()
-            }
+            Event::ListStarted => Touched::default(),
             Event::Listed(stored) | Event::Applied(stored) => self.put_report(&stored, wanted, now),
-            Event::ListEnded => {
+            Event::ListEnded(listed) => {
                 // After etcd is restored, a version that we wrote may never come back.
                 self.written.clear();
-                let gone = std::mem::take(&mut self.unlisted_reports).into_iter();
-                Touched { nodes: gone.filter(|name| self.reports.remove(name).is_some()).collect(), is_flapping: false }
+                let gone = listed.gone(self.reports.keys());
+                for name in &gone {
+                    self.reports.remove(name);
+                }
+                Touched { nodes: gone, is_flapping: false }
             }
             Event::Deleted(stored) => {
                 self.reports.remove(stored.name());
@@ -204,7 +190,6 @@ impl Cluster {
 
     fn put_report(&mut self, stored: &NodeReport, wanted: &Wanted, now: SystemTime) -> Touched {
         let (name, mut new) = (stored.name().to_owned(), CachedReport::new(stored, wanted));
-        self.unlisted_reports.remove(&name);
         if self.written.get(&name).is_some_and(|version| !is_older(&new.resource_version, version)) {
             self.written.remove(&name);
         }
@@ -246,16 +231,23 @@ impl Cluster {
         for (name, record) in &mut self.nodes {
             let stored = self.reports.get(name).cloned();
             let is_checked = inherited.as_ref().map_or_else(
-                || stored.as_ref().is_none_or(|stored| stored.node_uid == record.node.uid),
+                || stored.as_ref().is_none_or(|stored| owner_uid(&stored.node_uid) == record.node.uid),
                 |checkpoint| checkpoint.covers(&record.node),
             );
-            (record.may_be_copy, record.settled) = (!is_checked && has_protected_label(&record.node), None);
+            record.may_be_copy = !is_checked && has_protected_label(&record.node);
+            record.settled = None;
+            record.givers = None;
             record.trust_label(stored, self.settings.report_grace, now);
         }
+        self.inventory.inherit_crd(inherited.as_ref().and_then(|checkpoint| checkpoint.inventory_crd.clone()));
         (self.inherited, self.term_began) = (inherited, Some(now));
         self.inventory.extend_deletions(now + self.settings.rule_removal_delay);
         self.names().iter().for_each(|name| self.expect_machine(name, now));
         self.join_machines(self.names(), now);
+    }
+
+    pub fn is_leading(&self) -> bool {
+        self.term_began.is_some()
     }
 
     pub fn end_term(&mut self, now: SystemTime) {
@@ -264,7 +256,7 @@ impl Cluster {
     }
 
     pub fn checkpoint(&self, now: SystemTime) -> Checkpoint {
-        Checkpoint::new(self.records(), unix(now) as i64)
+        Checkpoint { inventory_crd: self.inventory.crd().cloned(), ..Checkpoint::new(self.records(), unix(now) as i64) }
     }
 
     /// The leader has found this Node right, or has made it so. `copy_checked` is the plan's field of that name.
@@ -274,6 +266,13 @@ impl Cluster {
         let Some(record) = self.record_of(&node) else { return };
         record.settled = Some(if *record.node == node { Arc::clone(&record.node) } else { Arc::new(node) });
         record.may_be_copy &= !copy_checked;
+    }
+
+    pub fn remember_givers(&mut self, node: &Node, givers: Givers) {
+        let Some(record) = self.nodes.get_mut(node.name()).filter(|record| record.node.uid == node.uid) else { return };
+        if record.givers.as_deref() != Some(&givers) {
+            self.givers.share(record.givers.insert(givers.into()));
+        }
     }
 
     /// Its grace is over, and a live read has found no report.

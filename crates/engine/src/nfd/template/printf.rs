@@ -91,7 +91,7 @@ impl Printer<'_> {
     fn number(&mut self) -> Option<usize> {
         let rest = self.rest.trim_start_matches(|c: char| c.is_ascii_digit());
         let digits = &self.rest[..self.rest.len() - rest.len()];
-        let number = digits.parse::<usize>().ok().filter(|number| *number / 10 <= MAX_NUMBER);
+        let number = digits.parse::<usize>().ok().filter(|&number| number / 10 <= MAX_NUMBER);
         self.rest = if number.is_none() && !digits.is_empty() { "" } else { rest };
         number
     }
@@ -112,7 +112,7 @@ impl Printer<'_> {
         let (digits, rest) = self.rest.split_once(']').filter(|_| self.rest.len() > 1).unwrap_or(("", self.rest));
         self.rest = rest;
         let number =
-            digits.parse::<usize>().ok().filter(|number| !digits.starts_with('+') && *number / 10 <= MAX_NUMBER);
+            digits.parse::<usize>().ok().filter(|&number| !digits.starts_with('+') && number / 10 <= MAX_NUMBER);
         match number {
             Some(number) if (1..=self.values.len()).contains(&number) => self.next = number - 1,
             _ => self.is_index_bad = true,

@@ -1,0 +1,11 @@
+//! Which of a kubelet's requests for a serving certificate are approved.
+//!
+//! The signer signs whatever an approved request names, and the API server trusts the result. This is the only check.
+
+mod pending;
+mod policy;
+mod request;
+
+pub use pending::{Pending, Waiting, is_pending};
+pub use policy::{Decision, Policy, decide, is_still_as_cached};
+pub use request::{Request, SIGNER, read};

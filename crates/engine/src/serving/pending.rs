@@ -1,0 +1,90 @@
+//! The requests that are neither approved nor denied. A kubelet can send any number, so few are kept for each sender.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+
+use super::request::{Request, read, sender};
+use crate::evidence::{Cluster, Event};
+
+/// A kubelet waits for its newest request only, and makes another every 15 minutes.
+const PER_SENDER: usize = 16;
+
+#[derive(Clone)]
+pub struct Waiting {
+    pub uid: String,
+    /// Empty if no kubelet sent it.
+    pub node: String,
+    created: i64,
+    /// Or why it can never be approved.
+    pub request: Result<Request, &'static str>,
+    /// The reason that an Event last gave.
+    pub told: String,
+}
+
+#[derive(Default)]
+pub struct Pending {
+    by_name: BTreeMap<String, Waiting>,
+    /// The oldest first.
+    by_sender: BTreeMap<String, VecDeque<String>>,
+}
+
+pub fn is_pending(object: &CertificateSigningRequest) -> bool {
+    let mut conditions = object.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    !conditions.any(|condition| ["Approved", "Denied", "Failed"].contains(&condition.type_.as_str()))
+}
+
+impl Pending {
+    /// Gives the name of a request that is new.
+    pub fn on_event(&mut self, event: Event<CertificateSigningRequest>, cluster: &Cluster) -> Option<String> {
+        match event {
+            Event::ListStarted => {}
+            Event::ListEnded(listed) => {
+                for name in listed.gone(self.by_name.keys()) {
+                    self.remove(&name);
+                }
+            }
+            Event::Listed(object) | Event::Applied(object) if is_pending(&object) => return self.put(&object, cluster),
+            Event::Listed(object) | Event::Applied(object) | Event::Deleted(object) => {
+                self.remove(&object.metadata.name?)
+            }
+        }
+        None
+    }
+
+    fn put(&mut self, object: &CertificateSigningRequest, cluster: &Cluster) -> Option<String> {
+        let (name, uid) = (object.metadata.name.clone()?, object.metadata.uid.clone()?);
+        if self.by_name.get(&name).is_some_and(|known| known.uid == uid) {
+            return None;
+        }
+        self.remove(&name);
+        let node = sender(&object.spec).unwrap_or_default().to_owned();
+        let node_uid = cluster.record(&node).map(|record| record.node.uid.clone());
+        let request = read(object).map(|request| Request { node_uid, ..request });
+        let created = object.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second());
+        let names = self.by_sender.entry(node.clone()).or_default();
+        names.insert(names.partition_point(|other| self.by_name[other].created <= created), name.clone());
+        self.by_name.insert(name.clone(), Waiting { uid, node, created, request, told: String::new() });
+        if names.len() > PER_SENDER {
+            self.by_name.remove(&names.pop_front()?);
+        }
+        Some(name)
+    }
+
+    fn remove(&mut self, name: &str) {
+        let Some(old) = self.by_name.remove(name) else { return };
+        let names = self.by_sender.entry(old.node.clone()).or_default();
+        names.retain(|other| other != name);
+        if names.is_empty() {
+            self.by_sender.remove(&old.node);
+        }
+    }
+
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Waiting> {
+        self.by_name.get_mut(name)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.by_name.keys().cloned().collect()
+    }
+}
