@@ -22,6 +22,12 @@ impl Lane {
         Self { free: Arc::new(Semaphore::new(1)), timeout }
     }
 
+    /// The same lane, for a job that may take another time.
+    #[must_use]
+    pub fn with_timeout(&self, timeout: Duration) -> Self {
+        Self { timeout, ..self.clone() }
+    }
+
     pub async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> Result<T, Stuck> {
         let stuck = Stuck(self.timeout);
         let Ok(permit) = Arc::clone(&self.free).try_acquire_owned() else { return Err(stuck) };

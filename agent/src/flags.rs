@@ -9,6 +9,7 @@ use nodevouch_process::flags::at_least;
 use nodevouch_process::logs::LogFlags;
 use rustls::pki_types::ServerName;
 
+use crate::attest::Attester;
 use crate::collect::{Collector, Hostname, SourceFlags};
 use crate::health::Probe;
 use crate::url::{ControllerUrl, server_name};
@@ -42,6 +43,9 @@ pub struct Flags {
     /// Prove this TPM 2.0 with each report. It is a device such as /dev/tpmrm0, or a Unix socket
     #[arg(long, value_name = "PATH")]
     pub tpm: Option<PathBuf>,
+    /// A file with the password of the TPM's endorsement hierarchy. It is used only if the TPM has one
+    #[arg(long, value_name = "FILE", requires = "tpm")]
+    pub tpm_password_file: Option<PathBuf>,
     /// Where the host's /etc and /sys are
     #[arg(long, value_name = "DIR", default_value = "/")]
     pub host_root: PathBuf,
@@ -57,7 +61,7 @@ pub struct Flags {
     /// Try to report once, and exit with 0 only if the report was accepted
     #[arg(long)]
     pub once: bool,
-    /// Print the report as JSON, and send nothing. With --tpm, it has the hashes of the TPM's keys too
+    /// Print the report as JSON, and send nothing. With --tpm, it has the hashes of the keys that it can prove too
     #[arg(long)]
     pub print: bool,
     /// A file in which to keep the agent's health, for --probe
@@ -73,6 +77,10 @@ pub struct Flags {
 }
 
 impl Flags {
+    pub fn attester(&self) -> Option<Attester> {
+        self.tpm.as_deref().map(|path| Attester::new(path, self.tpm_password_file.as_deref()))
+    }
+
     pub fn collector(&self) -> Result<Collector, String> {
         let hostname = match &self.hostname {
             Some(name) => Hostname::Given(name.clone()),

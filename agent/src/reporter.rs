@@ -1,23 +1,21 @@
 //! Delivers a report: with a proof where there is a TPM, and again at once if the answer asks for more.
 
-use std::time::Duration;
-
 use nodevouch_api::report::Report;
 use tracing::{info, warn};
 
-use crate::attest::{Attester, Secret};
+use crate::attest::{Attester, Offer, Secret};
 use crate::collect::Collector;
 use crate::flags::Flags;
 use crate::send::{Answer, SendError, Sender};
 
 /// The report, the fuller one that the controller asks for, and one more if a rule changes meanwhile.
 const ROUNDS: usize = 3;
-/// With its keys derived, a chip takes about a second.
-const TPM_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Reporter {
     pub sender: Sender,
     attester: Option<Attester>,
+    /// For the next proof.
+    offer: Offer,
     /// Why the last report went without a proof, so that a lasting failure is logged once.
     failure: Option<Failure>,
     has_had_answer: bool,
@@ -31,14 +29,14 @@ enum Failure {
 
 impl Reporter {
     pub fn from_flags(flags: &Flags) -> Option<Self> {
-        let attester = flags.tpm.as_deref().map(|path| Attester::new(path, TPM_TIMEOUT));
-        Some(Self { sender: Sender::from_flags(flags)?, attester, failure: None, has_had_answer: false })
+        let (sender, attester) = (Sender::from_flags(flags)?, flags.attester());
+        Some(Self { sender, attester, offer: Offer::All, failure: None, has_had_answer: false })
     }
 
-    /// Whether the last report went without a proof, and the TPM answers now.
-    pub async fn tpm_is_back(&self) -> bool {
-        match (&self.attester, &self.failure) {
-            (Some(attester), Some(Failure::Tpm(_))) => attester.identify().await.is_ok(),
+    /// Whether the last report went without a proof, and the TPM can give one now.
+    pub async fn tpm_is_back(&mut self) -> bool {
+        match (&mut self.attester, &self.failure) {
+            (Some(attester), Some(Failure::Tpm(_))) => attester.provable(&Offer::All).await.is_ok(),
             _ => false,
         }
     }
@@ -49,52 +47,90 @@ impl Reporter {
         collector: &mut Collector,
         mut report: Report,
     ) -> Result<(String, Report), SendError> {
-        let (secrets, mut name) = (self.secrets().await?, String::new());
-        for round in 1..=ROUNDS {
+        let mut offer = std::mem::replace(&mut self.offer, Offer::All);
+        loop {
+            let sent = match self.secrets(&offer).await {
+                Ok(Err(Failure::Tpm(_))) if matches!(offer, Offer::Enrolled(_)) => {
+                    offer = Offer::All;
+                    continue;
+                }
+                Ok(secrets) => {
+                    let secrets = self.note(secrets);
+                    self.send(collector, &mut report, &secrets).await
+                }
+                Err(error) => Err(error),
+            };
+            offer = match (sent.as_ref().err().and_then(SendError::code), &offer) {
+                // Another of its keys may be enrolled now.
+                (Some("ProofRequired"), Offer::Enrolled(_)) => Offer::All,
+                // A controller of an earlier release knows fewer keys, and no signing key.
+                (Some("MalformedChallenge" | "InvalidProof"), Offer::All | Offer::Enrolled(_)) => Offer::OldWay,
+                _ => return sent.map(|node| (node, report)),
+            };
+        }
+    }
+
+    async fn send(
+        &mut self,
+        collector: &mut Collector,
+        report: &mut Report,
+        secrets: &[Secret],
+    ) -> Result<String, SendError> {
+        let mut rounds = 1..ROUNDS;
+        loop {
             // Until the controller has answered, the report lacks what the rules read.
-            let is_provisional = round == 1 && !self.has_had_answer;
-            let Answer { node, wanted, send_again } = self.sender.send(&report, &secrets, is_provisional).await?;
-            (self.has_had_answer, name) = (true, node);
+            let Answer { node, wanted, send_again, enrolled_key } =
+                self.sender.send(report, secrets, !self.has_had_answer).await?;
+            (self.has_had_answer, self.offer) = (true, enrolled_key.map_or(Offer::All, Offer::Enrolled));
             let mut next = None;
             if let Some(wanted) = wanted.filter(|wanted| *wanted != collector.wanted) {
                 collector.wanted = wanted;
-                next = Some(collector.collect().await).filter(|next| *next != report);
+                next = Some(collector.collect().await).filter(|next| next != report);
             }
-            if round == ROUNDS || (next.is_none() && !send_again) {
-                break;
+            if (next.is_none() && !send_again) || rounds.next().is_none() {
+                return Ok(node);
             }
-            report = next.unwrap_or(report);
+            if let Some(next) = next {
+                *report = next;
+            }
         }
-        Ok((name, report))
+    }
+
+    async fn secrets(&mut self, offer: &Offer) -> Result<Result<Vec<Secret>, Failure>, SendError> {
+        let Some(attester) = &mut self.attester else { return Ok(Ok(Vec::new())) };
+        let identity = match attester.identify(offer).await {
+            Ok(identity) => identity,
+            Err(cause) => return Ok(Err(Failure::Tpm(cause))),
+        };
+        match self.sender.ask_for_challenges(&identity.request()).await {
+            Ok(challenges) => Ok(attester.answer(&identity, challenges).await.map_err(Failure::Tpm)),
+            // The first is from a controller of an earlier release.
+            Err(SendError::Refused { code, message, .. })
+                if code == "NoSuchRoute"
+                    || code == "NoChallenge"
+                    || (code == "MalformedChallenge" && *offer == Offer::OldWay) =>
+            {
+                Ok(Err(Failure::Controller(format!("the controller gives no challenge: {message}"))))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Only the controller knows whether this node needs a proof, so a report goes even where there can be none.
-    async fn secrets(&mut self) -> Result<Vec<Secret>, SendError> {
-        let Some(attester) = &self.attester else { return Ok(Vec::new()) };
-        let secrets = match attester.identify().await {
-            Ok(identity) => match self.sender.ask_for_challenges(&identity.request()).await {
-                Ok(challenges) => attester.answer(identity, challenges).await.map_err(Failure::Tpm),
-                // The first is from a controller of an earlier release.
-                Err(SendError::Refused { code, message, .. }) if code == "NoSuchRoute" || code == "NoChallenge" => {
-                    Err(Failure::Controller(format!("the controller gives no challenge: {message}")))
-                }
-                Err(error) => return Err(error),
-            },
-            Err(cause) => Err(Failure::Tpm(cause)),
-        };
+    fn note(&mut self, secrets: Result<Vec<Secret>, Failure>) -> Vec<Secret> {
         match &secrets {
             Ok(_) if self.failure.is_some() => info!("reports have a proof again"),
             Err(failure @ (Failure::Tpm(cause) | Failure::Controller(cause)))
                 if self.failure.as_ref() != Some(failure) =>
             {
-                warn!(code = "NoProof", "reports go without a proof: {cause}");
+                warn!(code = "NoProof", "the report is sent with no proof of the TPM: {cause}");
             }
             _ => {}
         }
         self.failure = None;
-        Ok(secrets.unwrap_or_else(|failure| {
+        secrets.unwrap_or_else(|failure| {
             self.failure = Some(failure);
             Vec::new()
-        }))
+        })
     }
 }

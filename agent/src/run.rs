@@ -8,15 +8,15 @@ use nodevouch_process::flags::print;
 use nodevouch_process::signals::stop_requested;
 use tracing::{info, warn};
 
-use crate::attest::Attester;
+use crate::attest::Offer;
 use crate::collect::Collector;
 use crate::flags::Flags;
 use crate::health;
 use crate::reporter::Reporter;
 use crate::send::{Schedule, SendError};
 
-/// A slow chip takes a minute to derive an RSA key.
-const PRINT_TIMEOUT: Duration = Duration::from_mins(2);
+/// How often the health file is touched while a report is under way. A TPM's first keys can take minutes.
+const BEAT: Duration = Duration::from_secs(30);
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -59,8 +59,8 @@ async fn print_report(flags: &Flags, collector: &mut Collector) -> Outcome {
         #[serde(flatten)]
         report: Report,
     }
-    let endorsement_keys = match &flags.tpm {
-        Some(path) => Attester::new(path, PRINT_TIMEOUT).identify().await?.hashes(),
+    let endorsement_keys = match flags.attester() {
+        Some(mut attester) => attester.provable(&Offer::All).await?,
         None => Vec::new(),
     };
     // The allow-lists are in the flags, and would only bury the facts.
@@ -75,9 +75,24 @@ async fn report_for_ever(flags: &Flags, mut collector: Collector, mut reporter: 
     let mut schedule = Schedule::new(flags.interval, Instant::now());
     loop {
         let report = collector.collect().await;
-        if schedule.should_send(&report, Instant::now()) || (!schedule.is_backing_off() && reporter.tpm_is_back().await)
-        {
-            match reporter.deliver(&mut collector, report).await {
+        let deliver_if_due = async {
+            let is_due = schedule.should_send(&report, Instant::now())
+                || (!schedule.is_backing_off() && reporter.tpm_is_back().await);
+            if is_due { Some(reporter.deliver(&mut collector, report).await) } else { None }
+        };
+        // Each step of a delivery has a timeout of its own.
+        let keep_beating = async {
+            loop {
+                tokio::time::sleep(BEAT).await;
+                let _ = beat(schedule.ever_accepted());
+            }
+        };
+        let delivered = tokio::select! {
+            delivered = deliver_if_due => delivered,
+            never = keep_beating => never,
+        };
+        if let Some(delivered) = delivered {
+            match delivered {
                 Ok((node, report)) => {
                     if schedule.is_news(&report) {
                         info!(node, facts = report.facts.len(), "the report was accepted");

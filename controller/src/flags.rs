@@ -158,17 +158,30 @@ pub struct ServingFlags {
     /// Allow a Node's name in its serving certificate if this matches the whole name. A NodeMachine's list overrides it
     #[arg(long, value_name = "REGEX", value_parser = whole_names)]
     serving_name_pattern: Option<Regex>,
-    /// Allow a Node's addresses in its serving certificate if they are in these ranges. Leave out load balancers
+    /// Allow a Node's addresses in its serving certificate if they are in these ranges
     #[arg(long, value_name = "CIDRS", value_delimiter = ',', value_parser = range)]
     serving_address_ranges: Vec<Option<IpNet>>,
+    /// Leave these ranges out of --serving-address-ranges
+    #[arg(long, value_name = "CIDRS", value_delimiter = ',', value_parser = range)]
+    serving_excluded_ranges: Vec<Option<IpNet>>,
+    /// Allow the DNS names in a Node's status that this matches whole. In it, ${name} stands for the Node's name
+    #[arg(long, value_name = "REGEX", value_parser = dns_pattern)]
+    serving_dns_pattern: Option<String>,
+    /// The domain of the cluster's Services. No node gets a certificate for a name in it
+    #[arg(long, value_name = "DOMAIN", default_value = "cluster.local", value_parser = cluster_domain)]
+    cluster_domain: String,
 }
 
 impl ServingFlags {
     /// None unless requests are approved.
     pub fn policy(&self) -> Option<Policy> {
-        let address_ranges = self.serving_address_ranges.iter().flatten().copied().collect();
-        self.approve_serving_certificates
-            .then(|| Policy { name_pattern: self.serving_name_pattern.clone(), address_ranges })
+        self.approve_serving_certificates.then(|| Policy {
+            cluster_domain: self.cluster_domain.clone(),
+            name_pattern: self.serving_name_pattern.clone(),
+            dns_pattern: self.serving_dns_pattern.clone(),
+            address_ranges: self.serving_address_ranges.iter().flatten().copied().collect(),
+            excluded_ranges: self.serving_excluded_ranges.iter().flatten().copied().collect(),
+        })
     }
 }
 
@@ -279,6 +292,14 @@ fn range(text: &str) -> Result<Option<IpNet>, &'static str> {
 
 fn checked(text: &str, valid: bool, problem: &'static str) -> Result<String, &'static str> {
     if valid { Ok(text.to_owned()) } else { Err(problem) }
+}
+
+fn dns_pattern(text: &str) -> Result<String, regex_lite::Error> {
+    Policy::compile_dns_pattern(text, None).map(|_| text.to_owned())
+}
+
+fn cluster_domain(text: &str) -> Result<String, &'static str> {
+    checked(text, is_dns_subdomain(&text.trim_end_matches('.').to_ascii_lowercase()), "it is not a DNS name")
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {

@@ -42,8 +42,14 @@ servingCertificates:
   approve: false
   # -- Allow a Node's name in its certificate if this regular expression matches the whole name. A NodeMachine's list overrides it
   namePattern: ""
-  # -- Allow a Node's addresses in its certificate if they are in these ranges, such as 10.0.0.0/8. Leave out load balancers
+  # -- Allow a Node's addresses in its certificate if they are in these ranges, such as 10.0.0.0/8
   addressRanges: []
+  # -- Leave these ranges out of addressRanges, such as those of load balancers
+  excludedRanges: []
+  # -- Allow the DNS names in a Node's status that this regular expression matches whole. In it, ${name} stands for the Node's name
+  dnsPattern: ""
+  # -- The domain of the cluster's Services. No node gets a certificate for a name in it
+  clusterDomain: cluster.local
 # -- Log every change that would be made to a Node, and make none
 dryRun: false
 writable:
@@ -127,7 +133,7 @@ controller:
   # -- Where the controller may run. Those nodes can get its token, so choose nodes that you trust
   nodeSelector:
     kubernetes.io/os: linux
-  # -- More tolerations. It always has those for control planes and the startup taint
+  # -- More tolerations. It always has those for control planes, the startup taint, an external cloud provider's taint, and each key in writable.taints that is no prefix
   tolerations: []
   # -- The pods' affinity. By default they prefer control planes, and different nodes
   affinity: {}
@@ -156,6 +162,8 @@ agent:
     enabled: false
     # -- The TPM's device, in the container
     device: /dev/tpmrm0
+    # -- A Secret whose key "password" has the password of the TPMs' endorsement hierarchy. Empty for none
+    passwordSecret: ""
     # -- The labels of the nodes that have a TPM. They get a DaemonSet of their own. Empty for all nodes
     nodeSelector: {}
     # -- Reach the device as a privileged container. Turn this off where a device plugin hands it over

@@ -95,6 +95,31 @@ spec:
         now == old || [now, old].all(side, size(side) <= 4000 && side.all(k, now[?k] == old[?k]
         || (k.contains('/') && ((false) && (!k.matches('^([^/]*[.])?(kubernetes|k8s)[.]io/') || k.matches('^([^/]*[.])?feature[.]node[.]kubernetes[.]io/'))))))))
 ---
+# Kubernetes fills a Secret of the right type with a lasting token for any account in its namespace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodevouch-secrets
+  labels:
+    app.kubernetes.io/name: nodevouch
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [secrets]
+  matchConditions:
+    - name: is-the-controller
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:nodevouch:nodevouch-controller'
+  validations:
+    - message: nodevouch may write only its own two Secrets, with the type Opaque
+      reason: Forbidden
+      expression: >-
+        object.metadata.?name.orValue('') in ['nodevouch-ca', 'nodevouch-attestation']
+        && object.?type.orValue('Opaque') == 'Opaque'
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -103,4 +128,14 @@ metadata:
     app.kubernetes.io/name: nodevouch
 spec:
   policyName: nodevouch-controller
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nodevouch-secrets
+  labels:
+    app.kubernetes.io/name: nodevouch
+spec:
+  policyName: nodevouch-secrets
   validationActions: [Deny]

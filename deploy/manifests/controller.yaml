@@ -67,6 +67,8 @@ spec:
         - {key: node-role.kubernetes.io/api-server, operator: Exists}
         - {key: CriticalAddonsOnly, operator: Exists}
         - {key: "nodevouch.io/unverified", operator: Exists}
+        # Until a cloud's controller has run, every node of a new cluster has this taint and the startup taint.
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
       affinity:
         nodeAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:

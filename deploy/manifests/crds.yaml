@@ -94,8 +94,9 @@ spec:
                 description: The kinds of device that rules asked for.
                 type: object
               endorsementKeys:
-                description: The hashes of the TPM keys that the report came with
-                  proof of.
+                description: |-
+                  The hashes of the TPM keys that the report came with proof of. If one is enrolled, also of those that were
+                  proven together with it before.
                 items:
                   type: string
                 type: array
@@ -106,6 +107,12 @@ spec:
                 description: What the node says about itself.
                 maxProperties: 512
                 type: object
+              formerKeys:
+                description: The keys of the enrolled TPM, while the last report came
+                  with no proof of the enrolled one.
+                items:
+                  type: string
+                type: array
               hostname:
                 description: What the node calls itself. A fact, never an identity.
                 maxLength: 1024
@@ -202,8 +209,24 @@ spec:
                 type: array
               nodeUID:
                 description: The UID of the Node that the credential proved. After
-                  "unreported/", that of a Node that has only nfdKeys.
+                  "unreported/", that of a Node with no report.
                 type: string
+              otherTPM:
+                description: Another machine has used this Node's credential.
+                properties:
+                  keys:
+                    description: The hashes of its keys.
+                    items:
+                      type: string
+                    type: array
+                  seenAt:
+                    description: When it last gave a proof.
+                    type: integer
+                  until:
+                    description: The node is unproven until then. It is set once the
+                      right TPM has proven itself again.
+                    type: integer
+                type: object
               pciCounts:
                 additionalProperties:
                   type: integer
@@ -211,7 +234,7 @@ spec:
                   virtual functions. It shows when one of several has gone.
                 type: object
               provenAt:
-                description: When they were last proven, in Unix time. It is stored
+                description: When the keys were last proven, in Unix time. It is stored
                   only where proofs have a maximum age.
                 type: integer
               silentSince:

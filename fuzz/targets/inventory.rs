@@ -6,8 +6,8 @@ use nodevouch_api::attestation::is_key_hash;
 use nodevouch_api::syntax::is_dns_subdomain;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    for text in [text.to_owned(), format!("name;endorsement-key;rack\n{text}")] {
-        for machine in kubectl_nodevouch::inventory::parse(&text).unwrap_or_default() {
+    for text in [text.to_owned(), format!("hostname;endorsement-key;addresses;revoked;rack\n{text}")] {
+        for machine in kubectl_nodevouch::inventory::parse(&text, &Default::default()).unwrap_or_default().machines {
             assert!(
                 is_dns_subdomain(machine.name())
                     && machine.spec.endorsement_keys.iter().flatten().all(|key| is_key_hash(key))

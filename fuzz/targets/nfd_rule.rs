@@ -11,12 +11,12 @@ use std::time::{Duration, SystemTime};
 
 use nodevouch_api::Node;
 use nodevouch_api::nfd::object::NODE_LABEL;
-use nodevouch_api::node_report::{NodeReport, NodeReportSpec};
-use nodevouch_engine::evidence::{CachedReport, FeatureObjects, NodeRecord};
-use nodevouch_api::owned_keys::{KnownFeatureRules, Output};
 use nodevouch_api::nfd::{Config, NodeKeys};
+use nodevouch_api::node_report::{NodeReport, NodeReportSpec};
+use nodevouch_api::owned_keys::{KnownFeatureRules, Output};
 use nodevouch_api::report::Report;
 use nodevouch_api::syntax::{is_label_key, is_label_value};
+use nodevouch_engine::evidence::{CachedReport, FeatureObjects, NodeRecord};
 use nodevouch_engine::nfd::{Before, Catalog, FeatureRuleObject, Loader, RuleSet, Worker};
 use nodevouch_engine::rules::{compile_go_pattern, compile_pattern};
 use serde_json::{Value, json};

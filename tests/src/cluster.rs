@@ -17,6 +17,9 @@ use crate::servers::REQUESTS;
 pub use crate::servers::{Options, Servers, TokenSigning};
 use crate::{NAMESPACE, objects, repository, tools, until};
 
+/// It is in the API server's certificate, and nowhere else.
+pub const API_SERVER_NAME: &str = "control.example.com";
+
 /// No other test uses it at the same time, and it holds nothing of an earlier test's.
 pub struct Cluster {
     pub others: Vec<Process>,

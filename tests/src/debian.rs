@@ -59,6 +59,7 @@ fn packages(program: &str) -> &'static [&'static str] {
         "promtool" => &["promtool", "prometheus"],
         "qemu-aarch64" | "qemu-x86_64" => &["qemu-user"],
         "swtpm" => &["swtpm"],
+        "swtpm_setup" => &["swtpm-tools"],
         "tpm2" => &["tpm2-tools libtss2-tcti-swtpm0"],
         _ => panic!("no package is known for {program}"),
     }
@@ -73,6 +74,10 @@ pub fn command(program: &str) -> Command {
         return Command::new(program);
     }
     command_in(&unpack(program, &Packages { alternatives: packages(program), ..Packages::default() }), program)
+}
+
+pub fn path(program: &str) -> PathBuf {
+    command(program).get_program().into()
 }
 
 /// A program of packages that are unpacked in this folder.

@@ -14,6 +14,8 @@ use crate::Cluster;
 pub enum Fault {
     /// Answers with this status, and passes nothing on.
     Status(u16),
+    /// Answers with 429, and asks for a wait of this many seconds.
+    Busy(u64),
     Delay(Duration),
     /// Hangs up half way through the answer.
     Cut,
@@ -139,6 +141,12 @@ fn relay(mut client: &TcpStream, port: u16, tls: Arc<ClientConfig>, state: &Mute
     };
     match fault {
         Some(Fault::Status(code)) => return answer(code, failure(code)),
+        Some(Fault::Busy(seconds)) => {
+            return write!(
+                client,
+                "HTTP/1.1 429 X\r\nconnection: close\r\nretry-after: {seconds}\r\ncontent-length: 0\r\n\r\n"
+            );
+        }
         Some(Fault::Expired) => return answer(200, format!("{{\"type\":\"ERROR\",\"object\":{}}}\n", failure(410))),
         Some(Fault::Delay(delay)) => std::thread::sleep(delay),
         _ => {}

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use crate::certificates::{self, Ca};
 use crate::client::Client;
+use crate::cluster::API_SERVER_NAME;
 use crate::process::{Folder, Process, free_port};
 use crate::{tools, until};
 
@@ -78,7 +79,8 @@ impl Servers {
         let etcd = Process::start(&mut etcd_command, &folder.path("etcd.log"));
 
         write_signing_key(&folder, options.token_signing);
-        let (port, serving) = (free_port(), ca.server(&[options.address, "10.96.0.1", "kubernetes.default.svc"]));
+        let (port, serving) =
+            (free_port(), ca.server(&[options.address, "10.96.0.1", "kubernetes.default.svc", API_SERVER_NAME]));
         let admin_token = format!("{ADMIN_TOKEN}-{:032x}", fastrand::u128(..));
         let plugins = [
             (options.node_restriction, "NodeRestriction"),

@@ -132,7 +132,7 @@ pub fn install_for_tests() {
     for program in ["etcd", "kubectl", "helm", "coredns"] {
         tool(program);
     }
-    for program in ["swtpm", "tpm2", "promtool"] {
+    for program in ["swtpm", "swtpm_setup", "tpm2", "promtool"] {
         crate::debian::command(program);
     }
     if nix::unistd::geteuid().is_root() {

@@ -2,8 +2,10 @@
 
 mod attester;
 mod commands;
-pub mod key;
+mod refused;
+mod survey;
+pub mod templates;
 mod tpm;
 pub mod wire;
 
-pub use attester::{Attester, Secret};
+pub use attester::{Attester, Offer, Secret};

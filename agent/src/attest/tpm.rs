@@ -8,7 +8,10 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
-use super::wire::{HEADER_BYTES, MAX_BYTES, Reader, command};
+use nodevouch_api::attestation::wire::Reader;
+
+use super::refused::Refused;
+use super::wire::{Auth, HEADER_BYTES, Header, MAX_BYTES, command, header};
 
 const FLUSH_CONTEXT: u32 = 0x165;
 /// TPM_RC_YIELDED, TPM_RC_TESTING and TPM_RC_RETRY.
@@ -16,33 +19,8 @@ const TRY_AGAIN: [u32; 3] = [0x908, 0x90a, 0x922];
 const NO_ROOM_FOR_OBJECT: u32 = 0x902;
 const NO_ROOM_FOR_SESSION: u32 = 0x903;
 const ATTEMPTS: usize = 8;
-/// A slow chip takes a minute to derive an RSA key.
-const SOCKET_TIMEOUT: Duration = Duration::from_mins(2);
-
-/// The TPM has refused a command.
-#[derive(Debug, thiserror::Error)]
-#[error("the TPM answered the command {command:#x} with {code:#x}{}", hint(*.code))]
-pub struct Refused {
-    command: u32,
-    code: u32,
-}
-
-fn hint(code: u32) -> &'static str {
-    match code {
-        0x100 => ": it has not been started",
-        0x98e | 0x9a2 => ": its endorsement hierarchy has a password",
-        0x921 => ": it is locked out",
-        _ => "",
-    }
-}
-
-/// None where the TPM has refused, which leaves the connection usable.
-pub fn unless_refused<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if error.get_ref().is_some_and(|inner| inner.is::<Refused>()) => Ok(None),
-        result => result.map(Some),
-    }
-}
+/// What Linux allows a chip for deriving an RSA key. Two minutes have been seen.
+pub const LONGEST_COMMAND: Duration = Duration::from_mins(5);
 
 pub struct Tpm {
     /// None once a read or a write has failed, after which answers could be out of step with commands.
@@ -57,10 +35,10 @@ impl Tpm {
         let kind = path.metadata()?.file_type();
         let stream = if kind.is_socket() {
             let socket = UnixStream::connect(path)?;
-            socket.set_read_timeout(Some(SOCKET_TIMEOUT))?;
+            socket.set_read_timeout(Some(LONGEST_COMMAND))?;
             File::from(OwnedFd::from(socket))
         } else if kind.is_char_device() {
-            File::options().read(true).write(true).open(path)?
+            File::options().read(true).write(true).open(path).map_err(with_advice)?
         } else {
             return Err(io::Error::other("it is neither a device nor a socket"));
         };
@@ -68,10 +46,10 @@ impl Tpm {
     }
 
     /// Gives what follows the answer's header.
-    pub fn call(&mut self, code: u32, handles: &[u32], sessions: &[u32], parameters: &[u8]) -> io::Result<Vec<u8>> {
+    pub fn call(&mut self, code: u32, handles: &[u32], auths: &[Auth<'_>], parameters: &[u8]) -> io::Result<Vec<u8>> {
         let mut attempts = 1..ATTEMPTS;
         loop {
-            let (result, body) = self.exchange(&command(code, handles, sessions, parameters))?;
+            let (result, body) = self.exchange(&command(code, handles, auths, parameters))?;
             match result {
                 0 => return Ok(body),
                 _ if attempts.next().is_none() => {
@@ -90,20 +68,25 @@ impl Tpm {
         &mut self,
         code: u32,
         handles: &[u32],
-        sessions: &[u32],
+        auths: &[Auth<'_>],
         parameters: &[u8],
     ) -> io::Result<(u32, Vec<u8>)> {
-        let answer = self.call(code, handles, sessions, parameters)?;
+        let answer = self.call(code, handles, auths, parameters)?;
         let mut rest = Reader(&answer);
         let handle = rest.word()?;
         self.loaded.push(handle);
         Ok((handle, rest.0.to_vec()))
     }
 
+    /// For a session that the TPM has ended by itself.
+    pub fn forget(&mut self, handle: u32) {
+        self.loaded.retain(|other| *other != handle);
+    }
+
     /// A handle that this connection has not loaded is left alone.
     pub fn flush(&mut self, handle: u32) {
         if self.loaded.contains(&handle) {
-            self.loaded.retain(|other| *other != handle);
+            self.forget(handle);
             let _ = self.exchange(&command(FLUSH_CONTEXT, &[handle], &[], &[]));
         }
     }
@@ -127,6 +110,17 @@ impl Tpm {
     }
 }
 
+fn with_advice(error: io::Error) -> io::Error {
+    let advice = match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            ". The agent needs the device's group, and a pod needs to be given the device"
+        }
+        io::ErrorKind::ResourceBusy => ". Use /dev/tpmrm0, which several programs can open at once",
+        _ => "",
+    };
+    io::Error::new(error.kind(), format!("{error}{advice}"))
+}
+
 /// Older kernels drop what one read leaves, so each read has room for a whole answer.
 fn read_answer(stream: &mut impl Read) -> io::Result<(u32, Vec<u8>)> {
     let (mut answer, mut filled) = (vec![0; MAX_BYTES], 0);
@@ -136,7 +130,7 @@ fn read_answer(stream: &mut impl Read) -> io::Result<(u32, Vec<u8>)> {
             count => filled += count,
         }
         if filled >= HEADER_BYTES
-            && let (length, code) = Reader(&answer).header()?
+            && let Header { length, code } = header(&answer)?
             && filled >= length
         {
             return Ok((code, answer[HEADER_BYTES..length].to_vec()));

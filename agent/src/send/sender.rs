@@ -52,6 +52,13 @@ pub enum SendError {
     Refused { status: u16, code: String, message: String, retry_after: Option<Duration> },
 }
 
+impl SendError {
+    /// Of the controller's refusal.
+    pub fn code(&self) -> Option<&str> {
+        if let Self::Refused { code, .. } = self { Some(code) } else { None }
+    }
+}
+
 /// What the controller says to a report that it takes.
 pub struct Answer {
     /// The name that the credential proved.
@@ -60,6 +67,8 @@ pub struct Answer {
     pub wanted: Option<Wanted>,
     /// The report was provisional, and is not stored.
     pub send_again: bool,
+    /// The one key that the next proof must cover.
+    pub enrolled_key: Option<String>,
 }
 
 pub struct Sender {
@@ -95,10 +104,11 @@ impl Sender {
         let request = if is_provisional { request.header(PROVISIONAL_HEADER, "true") } else { request };
         let request = secrets
             .iter()
-            .fold(request, |request, secret| request.header(PROOF_HEADER, secret.prove(&body).to_string()));
+            .fold(request, |request, secret| request.header(PROOF_HEADER, secret.prove(body.as_bytes()).to_string()));
         let answer = self.post(request, body).await?;
         let wanted = serde_json::from_value(answer["wanted"].clone()).ok();
-        Ok(Answer { node: field(&answer, "node"), wanted, send_again: answer["sendAgain"] == true })
+        let enrolled_key = answer["enrolledKey"].as_str().map(str::to_owned);
+        Ok(Answer { node: field(&answer, "node"), wanted, enrolled_key, send_again: answer["sendAgain"] == true })
     }
 
     pub async fn ask_for_challenges(&self, request: &ChallengeRequest) -> Result<Vec<Challenge>, SendError> {

@@ -17,7 +17,7 @@ pub fn read_text<T>(path: &Path, max_bytes: u64, parse: impl FnOnce(&str) -> Res
     parsed.map_err(|problem| Error::Input(format!("{name}: {}", excerpt(&problem, 400))))
 }
 
-fn read_bytes(path: &Path, max_bytes: u64) -> std::io::Result<Vec<u8>> {
+pub fn read_bytes(path: &Path, max_bytes: u64) -> std::io::Result<Vec<u8>> {
     let too_large = || std::io::Error::other(format!("it is over the limit of {} MiB", max_bytes >> 20));
     let reader: Box<dyn Read> = if path == Path::new("-") {
         Box::new(std::io::stdin())

@@ -7,5 +7,5 @@ mod file;
 mod packed;
 mod source;
 
-pub use file::read_text;
+pub use file::{read_bytes, read_text};
 pub use source::{Files, Reports, Source, items, report_of, text};

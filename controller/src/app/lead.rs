@@ -52,7 +52,7 @@ impl Leader<'_> {
             status::run(writer, index, &in_force, &telemetry.events, namespace),
             hosts::run(writer, index, watcher, &telemetry.events, &flags.hosts),
             machines::run(writer, index, &in_force),
-            serving::run(writer, index, watcher, telemetry, serving_policy.as_ref()),
+            serving::run(writer, index, &in_force, watcher, telemetry, serving_policy.as_ref()),
         );
     }
 }

@@ -12,6 +12,7 @@ use nodevouch_api::settings::Settings;
 use nodevouch_api::wanted::Wanted;
 use nodevouch_engine::evidence::{Checkpoint, Cluster, CrdCheck, Givers, Heard, NodeRecord};
 use nodevouch_engine::nfd::Worker;
+use nodevouch_engine::outputs::Changes;
 use nodevouch_engine::ownership::{RuleSet, Tombstone};
 use nodevouch_engine::rules::Refusal;
 use nodevouch_engine::watched_rules::WatchedRules;
@@ -170,6 +171,10 @@ impl Index {
 
     pub fn settle(&self, node: &Node, copy_checked: bool) {
         lock(&self.cluster).settle(node, copy_checked);
+    }
+
+    pub fn note_repairs(&self, node: &Node, changes: &Changes) {
+        lock(&self.cluster).note_repairs(node, changes, clock::now());
     }
 
     pub fn remember_givers(&self, node: &Node, givers: Givers) {

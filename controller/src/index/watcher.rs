@@ -114,7 +114,8 @@ impl Watcher {
                     self.readiness.explain(blocker, &error);
                 }
             }
-            tokio::time::sleep(BACKOFF.after(failures)).await;
+            let asked_for = if let ApiError::Busy { wait, .. } = error { wait } else { Duration::ZERO };
+            tokio::time::sleep(asked_for + BACKOFF.after(failures)).await;
         }
     }
 
@@ -168,7 +169,7 @@ async fn watch_until_failure<K: DeserializeOwned>(
         match checked {
             Ok(()) => tokio::time::sleep(BACKOFF.first.saturating_sub(started.elapsed())).await,
             // A list would only add to the load.
-            Err(ApiError::Busy(_)) => tokio::time::sleep(BACKOFF.after(3)).await,
+            Err(ApiError::Busy { wait, .. }) => tokio::time::sleep(wait + BACKOFF.after(3)).await,
             Err(error) => return error,
         }
     }

@@ -53,6 +53,9 @@ pub struct Refusal {
     pub message: String,
     #[serde(skip)]
     wait: Duration,
+    /// For the log. None until the credential has passed.
+    #[serde(skip)]
+    pub node: Option<String>,
 }
 
 impl Refusal {
@@ -61,7 +64,7 @@ impl Refusal {
     }
 
     pub fn new(code: Code, message: impl ToString) -> Self {
-        Self { code, message: message.to_string(), wait: Duration::from_secs(1) }
+        Self { code, message: message.to_string(), wait: Duration::from_secs(1), node: None }
     }
 
     pub fn too_many(what: &str, wait: Duration) -> Self {

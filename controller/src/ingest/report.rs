@@ -13,6 +13,7 @@ use nodevouch_api::attestation::{CHALLENGE_PATH, Challenges};
 use nodevouch_api::report::{MAX_REPORT_BYTES, PROVISIONAL_HEADER, Report, ReportError};
 use nodevouch_api::wanted::Wanted;
 use nodevouch_client::Client;
+use nodevouch_engine::evidence::NodeRecord;
 use nodevouch_engine::evidence::intake::to_ask;
 use tracing::info;
 
@@ -40,6 +41,9 @@ pub struct Accepted {
     /// The report came with the header Nodevouch-Provisional and lacks some of that, so it is not stored.
     #[serde(rename = "sendAgain", default, skip_serializing_if = "std::ops::Not::not")]
     send_again: bool,
+    /// Of the TPM keys that the report came with proof of, one that is enrolled. The next proof need cover only that.
+    #[serde(rename = "enrolledKey", skip_serializing_if = "Option::is_none")]
+    enrolled_key: Option<String>,
 }
 
 struct Receiver {
@@ -117,10 +121,10 @@ fn metric_labels(result: Result<Stored, Code>) -> (&'static str, String) {
 
 impl Receiver {
     fn count(&self, result: Result<Stored, &Refusal>, peer: &Peer, started: Instant) {
-        if let Err(Refusal { code, message, .. }) = result
+        if let Err(Refusal { code, message, node, .. }) = result
             && lock(&self.logged).take(*code, started).is_ok()
         {
-            info!(?code, address = %peer.address.to_canonical(), "a report was refused: {message}");
+            info!(?code, node, address = %peer.address.to_canonical(), "a report was refused: {message}");
         }
         let (outcome, code) = metric_labels(result.map_err(|refusal| refusal.code));
         self.telemetry.metrics.report(outcome, &code, started.elapsed());
@@ -133,10 +137,12 @@ impl Receiver {
         }
         check_ready(&self.telemetry.readiness)?;
         let verified = self.verifier.agent(headers, peer).await?;
-        self.take_from(&verified, headers, body).await.inspect_err(|refusal| {
+        self.take_from(&verified, headers, body).await.map_err(|mut refusal| {
             if refusal.code.status().is_client_error() {
                 self.telemetry.events.publish(refusal.event_on(verified.node()));
             }
+            refusal.node = Some(verified.node().name.clone());
+            refusal
         })
     }
 
@@ -150,7 +156,9 @@ impl Receiver {
         let (report, proven) = (Report::parse(&body)?, self.challenger.check(verified, headers, &body).await?);
         let wanted = self.index.wanted();
         let send_again = headers.contains_key(PROVISIONAL_HEADER) && !report.answers(&wanted);
-        let accepted = Accepted { node: node.name.clone(), wanted: to_ask(&wanted, &report), send_again };
+        let enrolled = |record: NodeRecord| proven.hashes().iter().find(|key| record.machine.lists(key)).cloned();
+        let enrolled_key = self.index.record(&node.name).and_then(enrolled);
+        let accepted = Accepted { node: node.name.clone(), wanted: to_ask(&wanted, &report), send_again, enrolled_key };
         if send_again {
             return Ok((accepted, Stored::Provisional));
         }

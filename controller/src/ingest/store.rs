@@ -74,32 +74,34 @@ impl Store {
             report,
             ..NodeReportSpec::default()
         };
+        let arrival = Arrival { node, sent: &sent, wanted, settings };
         let is_first = match self.index.read(|cluster| cluster.current_report(&node.name)) {
-            Some(Some(cached)) if cached.repeats(&sent, settings) => return Ok(Stored::Unchanged),
+            Some(Some(cached)) if arrival.repeats(&cached, self.index.record(&node.name).as_ref()) => {
+                return Ok(Stored::Unchanged);
+            }
             cached => cached == Some(None),
         };
-        let arrival = Arrival { node, sent: &sent, wanted, settings };
         let _permit = self.in_flight.acquire().await;
         for attempt in 0..ATTEMPTS {
             let old = if is_first && attempt == 0 { None } else { reports.find(&node.name).await? };
             let Some(mut write) = arrival.take(self.index.record(&node.name), old.as_ref(), clock::now())? else {
                 return Ok(Stored::Unchanged);
             };
-            if attempt == 0 {
+            if attempt == 0 && !write.is_urgent {
                 let taken = lock(&self.writes).take(node.name.clone(), Instant::now());
                 taken.map_err(|wait| Refusal::too_many("changed reports from one node", wait))?;
             }
             if write.needs_live_node {
                 self.check_still_exists(node).await?;
             }
-            if write.report.spec.nfd_keys.is_none() {
+            if write.report.spec.nfd_keys.is_none() && write.refused.is_none() {
                 write.report.spec.nfd_keys = self.first_keys(node, &write.report).await.map(Into::into);
             }
             match reports.save_for_version(&write.report).await {
                 Ok(version) => {
                     self.index.wrote_report(&node.name, &version);
                     self.announce_losses(node, &write.differences);
-                    return Ok(Stored::Written);
+                    return write.refused.map_or(Ok(Stored::Written), |refused| Err(refused.into()));
                 }
                 Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => {}
                 Err(error) => return Err(error.into()),

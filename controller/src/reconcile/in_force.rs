@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use nodevouch_api::status::NfdProblem;
+use nodevouch_api::status::{NfdProblem, PendingRequest};
 use nodevouch_engine::leader::Leader;
 use tokio::sync::{SetOnce, watch};
 
@@ -14,6 +14,7 @@ pub struct InForce {
     pub first_attempt: SetOnce<()>,
     /// None until the NodeFeatureRules have been read.
     pub nfd_problems: Mutex<Option<Vec<NfdProblem>>>,
+    pub pending_requests: Mutex<Vec<PendingRequest>>,
     /// Marked when a Node has met a brake, or when something that the leader publishes has changed.
     pub changed: watch::Sender<()>,
 }
@@ -24,6 +25,7 @@ impl InForce {
             leader: Leader::new(&index.settings, index.nfd_worker.clone()).into(),
             first_attempt: SetOnce::new(),
             nfd_problems: Mutex::default(),
+            pending_requests: Mutex::default(),
             changed: watch::Sender::default(),
         }
     }

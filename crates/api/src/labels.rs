@@ -7,6 +7,8 @@ pub const FACT_PREFIX: &str = "facts.nodevouch.io/";
 pub const NAME: &str = "nodevouch.node-restriction.kubernetes.io/name";
 pub const VERIFIED: &str = "nodevouch.node-restriction.kubernetes.io/verified";
 pub const MACHINE: &str = "nodevouch.node-restriction.kubernetes.io/machine";
+/// It keeps a revoked Node unproven when its NodeMachine is deleted.
+pub const REVOKED: &str = "nodevouch.node-restriction.kubernetes.io/revoked";
 pub const CONTROL_PLANE: &str = "nodevouch.node-restriction.kubernetes.io/control-plane";
 pub const ETCD: &str = "nodevouch.node-restriction.kubernetes.io/etcd";
 pub const SCHEDULABLE: &str = "nodevouch.io/schedulable";

@@ -68,6 +68,12 @@ impl Node {
         names.map(|name| (name, value(name))).collect()
     }
 
+    /// Whether this value of a resource has some of its capacity allocatable and not all, as with a device that is unhealthy.
+    pub fn has_unallocatable(value: &str) -> bool {
+        let numbers: Vec<_> = value.split([' ', '(']).filter_map(|word| word.parse::<u128>().ok()).collect();
+        matches!(numbers[..], [capacity, allocatable] if (1..capacity).contains(&allocatable))
+    }
+
     /// Drops the annotations and resources that no rule may write. A kubelet can write 256 KiB of annotations.
     pub fn keep_writable(&mut self, writable: &Writable) {
         self.annotations =

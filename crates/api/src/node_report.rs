@@ -37,6 +37,19 @@ impl std::fmt::Display for Change {
     }
 }
 
+/// A proof of another TPM than the one by which the Node was attested. Times are Unix times.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq, Hash)]
+#[serde(default, rename_all = "camelCase")]
+pub struct OtherTpm {
+    /// The hashes of its keys.
+    pub keys: Vec<String>,
+    /// When it last gave a proof.
+    pub seen_at: u64,
+    /// The node is unproven until then. It is set once the right TPM has proven itself again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<u64>,
+}
+
 /// What proved the node's name.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize, PartialEq, Eq, Hash)]
 pub enum Credential {
@@ -61,7 +74,7 @@ pub enum Credential {
 // Otherwise `managedFields` names every fact, which nearly doubles the object.
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct NodeReportSpec {
-    /// The UID of the Node that the credential proved. After "unreported/", that of a Node that has only nfdKeys.
+    /// The UID of the Node that the credential proved. After "unreported/", that of a Node with no report.
     #[serde(rename = "nodeUID")]
     pub node_uid: String,
     /// ServiceAccountToken or KubeletCertificate.
@@ -70,10 +83,17 @@ pub struct NodeReportSpec {
     pub credential: Credential,
     #[serde(flatten)]
     pub report: Report,
-    /// The hashes of the TPM keys that the report came with proof of.
+    /// The hashes of the TPM keys that the report came with proof of. If one is enrolled, also of those that were
+    /// proven together with it before.
     #[serde(rename = "endorsementKeys", default, skip_serializing_if = "Vec::is_empty")]
     pub endorsement_keys: Vec<String>,
-    /// When they were last proven, in Unix time. It is stored only where proofs have a maximum age.
+    /// The keys of the enrolled TPM, while the last report came with no proof of the enrolled one.
+    #[serde(rename = "formerKeys", default, skip_serializing_if = "Vec::is_empty")]
+    pub former_keys: Vec<String>,
+    /// Another machine has used this Node's credential.
+    #[serde(rename = "otherTPM", default, skip_serializing_if = "Option::is_none")]
+    pub other_tpm: Option<OtherTpm>,
+    /// When the keys were last proven, in Unix time. It is stored only where proofs have a maximum age.
     #[serde(rename = "provenAt", default, skip_serializing_if = "Option::is_none")]
     pub proven_at: Option<u64>,
     /// When the agent last reported, if that is too long ago. The leader sets this, and the next report clears it.
@@ -89,7 +109,8 @@ pub struct NodeReportSpec {
     pub nfd_keys: Option<Shared<NodeKeys>>,
 }
 
-/// It starts the `nodeUID` of a Node that has keys from NodeFeatures and no report. No release takes that for a report.
+/// It starts the `nodeUID` of a Node that has no report, and something else to store. No release takes
+/// that for a report.
 const UNREPORTED: &str = "unreported/";
 
 /// The UID of the Node that a NodeReport with this `nodeUID` belongs to.

@@ -18,6 +18,18 @@ pub struct Status {
     /// The NodeMachines' CRD was deleted with its entries, and no entry has come since.
     #[serde(rename = "inventoryLost", skip_serializing_if = "std::ops::Not::not")]
     pub inventory_lost: bool,
+    #[serde(rename = "pendingRequests", skip_serializing_if = "Vec::is_empty")]
+    pub pending_requests: Vec<PendingRequest>,
+}
+
+/// A node's newest request for a certificate, which stays pending.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq, Eq)]
+#[serde(default)]
+pub struct PendingRequest {
+    pub name: String,
+    pub node: String,
+    pub cause: String,
+    pub fix: String,
 }
 
 /// What would be in a NodeFeatureRule's status, if it had one.

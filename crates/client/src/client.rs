@@ -1,9 +1,10 @@
 //! Sends one request: with a timeout, and with an error that says what went wrong.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::USER_AGENT;
+use http::header::{RETRY_AFTER, USER_AGENT};
 use http::{HeaderValue, Request, Response};
 use http_body_util::BodyExt;
 use kube::Config;
@@ -21,13 +22,14 @@ pub struct Options {
     pub user_agent: &'static str,
     /// For a whole call.
     pub timeout: Duration,
-    /// How often to try again, a second later, when the API server sheds load.
+    /// How often to try again when the API server sheds load, each time after the wait that it asks for.
     pub retries_when_busy: u32,
 }
 
 #[derive(Clone)]
 pub struct Client {
     inner: kube::Client,
+    config: Arc<Config>,
     pub options: Options,
 }
 
@@ -39,10 +41,14 @@ impl Client {
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         config.headers.push((USER_AGENT, HeaderValue::from_static(options.user_agent)));
-        match kube::Client::try_from(config) {
-            Ok(inner) => Ok(Self { inner, options }),
+        match kube::Client::try_from(config.clone()) {
+            Ok(inner) => Ok(Self { inner, config: Arc::new(config), options }),
             Err(error) => Err(ApiError::Unreachable(format!("the kubeconfig: {}", with_causes(&error)))),
         }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
     }
 
     pub fn default_namespace(&self) -> &str {
@@ -63,9 +69,7 @@ impl Client {
             let mut retries = 0..self.options.retries_when_busy;
             loop {
                 match self.open(&call, request.clone()).await {
-                    Err(ApiError::Busy(_)) if retries.next().is_some() => {
-                        tokio::time::sleep(Duration::from_secs(1)).await
-                    }
+                    Err(ApiError::Busy { wait, .. }) if retries.next().is_some() => tokio::time::sleep(wait).await,
                     response => return collect(&call, response?.into_body()).await,
                 }
             }
@@ -82,12 +86,16 @@ impl Client {
         if status.is_success() {
             return Ok(response);
         }
+        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let body = collect(call, response.into_body()).await?;
         let failure = if protobuf::is_protobuf(&body) { protobuf::failure(body.clone()) } else { wire::json(&body) };
         let failure = failure.ok().filter(|failure: &Failure| !failure.message.is_empty());
         let plain =
             || Failure { message: format!("{status} {}", String::from_utf8_lossy(&body)), ..Failure::default() };
-        Err(ApiError::new(call, &Failure { code: status.as_u16(), ..failure.unwrap_or_else(plain) }))
+        Err(ApiError::new(
+            call,
+            &Failure { code: status.as_u16(), retry_after: seconds, ..failure.unwrap_or_else(plain) },
+        ))
     }
 }
 

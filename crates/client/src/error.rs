@@ -1,9 +1,13 @@
 //! Why a call failed, in the terms in which its caller must react.
 
 use std::fmt;
+use std::time::Duration;
 
 use nodevouch_api::text::excerpt;
 use serde::Deserialize;
+
+/// The API server asks for 32 at most. A wild value from a proxy must not stop a watch for hours.
+const MAX_WAIT_SECONDS: u64 = 60;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
@@ -28,8 +32,12 @@ pub enum ApiError {
     #[error("{0}")]
     Undecodable(String),
     /// The API server is shedding load.
-    #[error("{0}")]
-    Busy(String),
+    #[error("{message}")]
+    Busy {
+        message: String,
+        /// Before the next attempt.
+        wait: Duration,
+    },
     #[error("{0}")]
     Refused(String),
     /// We could not read the answer.
@@ -46,6 +54,9 @@ pub struct Failure {
     pub code: u16,
     pub message: String,
     pub details: Details,
+    /// The header Retry-After, in seconds.
+    #[serde(skip)]
+    pub retry_after: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Eq)]
@@ -102,7 +113,10 @@ impl ApiError {
             422 if says("the server rejected our request") => Self::Conflict(message),
             403 | 422 => Self::Denied(message),
             409 => Self::Conflict(message),
-            429 => Self::Busy(message),
+            code if code == 429 || (code == 503 && failure.retry_after.is_some()) => Self::Busy {
+                message,
+                wait: Duration::from_secs(failure.retry_after.unwrap_or(1).clamp(1, MAX_WAIT_SECONDS)),
+            },
             // etcd's limit and gRPC's come as internal errors.
             code if code == 413 || says("is too large") || says("larger than max") => Self::TooLarge(message),
             code => Self::Refused(format!("{message} ({code})")),

@@ -17,6 +17,8 @@ const PAGE_BYTES: usize = 2 * 1024 * 1024;
 /// A rule can take a megabyte and a report 64 KiB, so the first page is small.
 const FIRST_PAGE: usize = 16;
 const MAX_PAGE: usize = 500;
+/// While the API server sheds load. The token for the next page lasts five minutes.
+const PAGE_REPEATS: u32 = 30;
 
 impl<K: DeserializeOwned> Api<K> {
     pub async fn list(&self) -> Result<Vec<K>, ApiError> {
@@ -27,9 +29,17 @@ impl<K: DeserializeOwned> Api<K> {
 
     /// Visits every object, and gives the list's resource version.
     pub async fn visit(&self, mut visit: impl FnMut(K)) -> Result<String, ApiError> {
-        let (mut limit, mut next) = (FIRST_PAGE, String::new());
+        let (mut limit, mut next, mut repeats) = (FIRST_PAGE, String::new(), self.page_repeats());
         loop {
-            let body = self.fetch_page(&format!("limit={limit}&continue={}", escape(&next)), None).await?;
+            let body = match self.fetch_page(&format!("limit={limit}&continue={}", escape(&next)), None).await {
+                // Starting again from the first page would only add to the load.
+                Err(ApiError::Busy { wait, .. }) if repeats.next().is_some() => {
+                    tokio::time::sleep(wait).await;
+                    continue;
+                }
+                body => body?,
+            };
+            repeats = self.page_repeats();
             let bytes = body.len();
             let page = self.read_page(body)?;
             limit = (PAGE_BYTES * page.items.len() / bytes.max(1)).clamp(1, MAX_PAGE);
@@ -39,6 +49,11 @@ impl<K: DeserializeOwned> Api<K> {
                 return Ok(page.metadata.resource_version);
             }
         }
+    }
+
+    /// A client that tries each call again by itself has done so already.
+    fn page_repeats(&self) -> std::ops::Range<u32> {
+        0..if self.client.options.retries_when_busy == 0 { PAGE_REPEATS } else { 0 }
     }
 
     /// The resource version that a list would have now.

@@ -121,7 +121,12 @@ fn page(answer: Bytes) -> Result<Page<nodevouch_api::Node>, String> {
 pub(crate) fn failure(answer: Bytes) -> Result<crate::error::Failure, String> {
     let Failure { message, details, code } = open(&answer, "Status")?;
     let details = Details { name: text(&details.raw), ..Details::default() };
-    Ok(crate::error::Failure { code: code.try_into().unwrap_or(500), message: text(&message), details })
+    Ok(crate::error::Failure {
+        code: code.try_into().unwrap_or(500),
+        message: text(&message),
+        details,
+        retry_after: None,
+    })
 }
 
 /// Takes the first event of a watch out of the buffer, if all of it has come. Each event follows its length.

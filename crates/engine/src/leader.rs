@@ -20,7 +20,7 @@ use crate::brake::Brakes;
 use crate::denial::Denials;
 use crate::evidence::NodeRecord;
 use crate::nfd::{self, Before, Worker};
-use crate::ownership::{RuleSet, Tombstone};
+use crate::ownership::{RuleCounts, RuleSet, Tombstone};
 use crate::plan::{Catalog, Review, review};
 use crate::rules::LoadedRule;
 use crate::time::{deadline, unix};
@@ -225,7 +225,9 @@ impl Leader {
             let failure = review.counts.rules.get(&name).and_then(|counts| counts.first_failure.as_ref());
             let failure =
                 failure.map(|first| (NfdProblem::FAILS, format!("on the Node {}, {}", first.node, first.what)));
-            nfd::problems(object, uid, braked.into_iter().chain(failure).collect(), &self.catalog.settings)
+            let contests = review.counts.rules.get(&name).into_iter().flat_map(RuleCounts::contests);
+            let found = braked.into_iter().chain(failure).chain(contests.map(|line| (NfdProblem::FAILS, line)));
+            nfd::problems(object, uid, found.collect(), &self.catalog.settings)
         };
         let of_objects = rules
             .catalog

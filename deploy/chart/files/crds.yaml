@@ -86,7 +86,9 @@ spec:
                 description: The kinds of device that rules asked for.
                 type: object
               endorsementKeys:
-                description: The hashes of the TPM keys that the report came with proof of.
+                description: |-
+                  The hashes of the TPM keys that the report came with proof of. If one is enrolled, also of those that were
+                  proven together with it before.
                 items:
                   type: string
                 type: array
@@ -97,6 +99,13 @@ spec:
                 description: What the node says about itself.
                 maxProperties: 512
                 type: object
+              formerKeys:
+                description: >-
+                  The keys of the enrolled TPM, while the last report came with no proof of the
+                  enrolled one.
+                items:
+                  type: string
+                type: array
               hostname:
                 description: What the node calls itself. A fact, never an identity.
                 maxLength: 1024
@@ -197,8 +206,25 @@ spec:
               nodeUID:
                 description: >-
                   The UID of the Node that the credential proved. After "unreported/", that of a
-                  Node that has only nfdKeys.
+                  Node with no report.
                 type: string
+              otherTPM:
+                description: Another machine has used this Node's credential.
+                properties:
+                  keys:
+                    description: The hashes of its keys.
+                    items:
+                      type: string
+                    type: array
+                  seenAt:
+                    description: When it last gave a proof.
+                    type: integer
+                  until:
+                    description: >-
+                      The node is unproven until then. It is set once the right TPM has proven itself
+                      again.
+                    type: integer
+                type: object
               pciCounts:
                 additionalProperties:
                   type: integer
@@ -208,8 +234,8 @@ spec:
                 type: object
               provenAt:
                 description: >-
-                  When they were last proven, in Unix time. It is stored only where proofs have a
-                  maximum age.
+                  When the keys were last proven, in Unix time. It is stored only where proofs
+                  have a maximum age.
                 type: integer
               silentSince:
                 description: >-

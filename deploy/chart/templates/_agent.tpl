@@ -96,6 +96,9 @@ spec:
             {{- end }}
             {{- with $tpm }}
             - {{ printf "--tpm=%s" .device | quote }}
+            {{- if .passwordSecret }}
+            - --tpm-password-file=/credentials/tpm-password
+            {{- end }}
             {{- end }}
             {{- range .extraArgs }}
             - {{ . | quote }}
@@ -144,6 +147,12 @@ spec:
                   name: nodevouch-ca
                   items:
                     - {key: ca.crt, path: ca.crt}
+              {{- with and $tpm $tpm.passwordSecret }}
+              - secret:
+                  name: {{ . | quote }}
+                  items:
+                    - {key: password, path: tpm-password}
+              {{- end }}
         - name: health
           emptyDir: {medium: Memory, sizeLimit: 1Mi}
         {{- if .hostAccess }}

@@ -43,6 +43,14 @@ spec:
         {{- end }}
         - {key: CriticalAddonsOnly, operator: Exists}
         - {key: {{ $writes.startupTaint | quote }}, operator: Exists}
+        # Until a cloud's controller has run, every node of a new cluster has this taint and the startup taint.
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists}
+        {{- /* Otherwise a rule's taint could evict the controller, which alone can take that taint off. */}}
+        {{- range $writes.taints }}
+        {{- if not (hasSuffix "*" .) }}
+        - {key: {{ . | quote }}, operator: Exists}
+        {{- end }}
+        {{- end }}
         {{- if $writes.cordons }}
         - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
         {{- end }}
@@ -116,6 +124,13 @@ spec:
             {{- with .Values.servingCertificates.namePattern }}
             - {{ printf "--serving-name-pattern=%s" . | quote }}
             {{- end }}
+            {{- with .Values.servingCertificates.dnsPattern }}
+            - {{ printf "--serving-dns-pattern=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.servingCertificates.excludedRanges }}
+            - {{ printf "--serving-excluded-ranges=%s" (join "," .) | quote }}
+            {{- end }}
+            - {{ printf "--cluster-domain=%s" .Values.servingCertificates.clusterDomain | quote }}
             {{- with .Values.servingCertificates.addressRanges }}
             - {{ printf "--serving-address-ranges=%s" (join "," .) | quote }}
             {{- end }}

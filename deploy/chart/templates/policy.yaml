@@ -112,6 +112,32 @@ spec:
     {{- end }}
 ---
 {{ include "nodevouch.policyBinding" "nodevouch-controller" }}
+---
+# Kubernetes fills a Secret of the right type with a lasting token for any account in its namespace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nodevouch-secrets
+  {{- include "nodevouch.labels" . | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [secrets]
+  matchConditions:
+    - name: is-the-controller
+      expression: request.userInfo.?username.orValue('') == 'system:serviceaccount:{{ .Release.Namespace }}:nodevouch-controller'
+  validations:
+    - message: nodevouch may write only its own two Secrets, with the type Opaque
+      reason: Forbidden
+      expression: >-
+        object.metadata.?name.orValue('') in ['nodevouch-ca', 'nodevouch-attestation']
+        && object.?type.orValue('Opaque') == 'Opaque'
+---
+{{ include "nodevouch.policyBinding" "nodevouch-secrets" }}
 {{- end }}
 {{- if and .Values.policy.reserveLabels (include "nodevouch.servesPolicies" .) }}
 ---

@@ -129,6 +129,14 @@
   verbs: [list]
 {{- end }}
 
+{{- define "nodevouch.rules.clusterInfo" }}
+# The API server's address as joining nodes are told it, which no node gets a certificate for.
+- apiGroups: [""]
+  resources: [configmaps]
+  resourceNames: [cluster-info]
+  verbs: [get]
+{{- end }}
+
 {{- define "nodevouch.rules.hosts" }}
 - apiGroups: [""]
   resources: [configmaps]
@@ -153,6 +161,7 @@ automountServiceAccountToken: {{ eq . "controller" }}
 {{ include "nodevouch.grant" (list . "nodevouch-events" "default" (include "nodevouch.rules.events" .)) }}
 {{- if include "nodevouch.approves" . }}
 {{ include "nodevouch.grant" (list . "nodevouch-api-server" "default" (include "nodevouch.rules.apiServer" .)) }}
+{{ include "nodevouch.grant" (list . "nodevouch-cluster-info" "kube-public" (include "nodevouch.rules.clusterInfo" .)) }}
 {{- end }}
 {{- if .Values.acceptKubeletCertificates }}
 {{ include "nodevouch.binding" (list . "nodevouch-client-ca" "kube-system" "extension-apiserver-authentication-reader") }}

@@ -13,7 +13,13 @@ fn render(values: &[&str]) -> Output {
     )
 }
 
-const EVERYTHING: [&str; 33] = [
+const EVERYTHING: [&str; 39] = [
+    "agent.tpm.passwordSecret=tpm",
+    "servingCertificates.dnsPattern=a",
+    "servingCertificates.excludedRanges={192.0.2.1/32}",
+    "policy.bindNodeFeatures=true",
+    "policy.nodeFeatureWriters={a/b}",
+    "nfd.featureNamespaces={a}",
     "agent.tpm.enabled=true",
     "agent.tpm.nodeSelector.tpm=yes",
     "attestationMaxAge=1h",
@@ -201,4 +207,14 @@ fn the_dockerfile_and_the_archive_have_the_same_contents() {
     for part in [&*programs, &user, &entrypoint, "FROM scratch", "+crt-static", "/out/host", "cp LICENSE"] {
         assert!(dockerfile.contains(part), "{part}");
     }
+}
+
+#[test]
+fn the_controller_tolerates_each_taint_that_only_it_can_lift_or_that_holds_a_new_cluster() {
+    let all = objects(&render(&["writable.taints={example.com/a,example.com/b*}"]).ok());
+    let deployment = all.iter().find(|object| object["kind"] == "Deployment").unwrap();
+    let tolerations = deployment["spec"]["template"]["spec"]["tolerations"].as_array().unwrap();
+    let is_tolerated = |key: &str| tolerations.contains(&json!({"key": key, "operator": "Exists"}));
+    let keys = ["example.com/a", "node.cloudprovider.kubernetes.io/uninitialized", "example.com/b*"];
+    assert_eq!(keys.map(is_tolerated), [true, true, false]);
 }

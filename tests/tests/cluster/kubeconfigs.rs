@@ -154,3 +154,34 @@ fn no_other_user_can_read_a_local_clusters_credentials() {
     let mode = |path| std::fs::metadata(path).unwrap().permissions().mode() & 0o777;
     assert_eq!([cluster.folder.path(""), cluster.kubeconfig.clone().into()].map(mode), [0o700, 0o600]);
 }
+
+#[test]
+fn no_token_goes_where_kubectl_sends_none_and_an_empty_field_is_not_set() {
+    let (cluster, token) = start();
+    let proxy = nodevouch_harness::proxy::Proxy::start(&cluster);
+    let in_clear = cluster.write_kubeconfig("clear", &proxy.url, json!({"token": token}));
+    both(&cluster, &in_clear, &[], false);
+    both(&cluster, &in_clear, &[&format!("--token={token}")], false);
+    assert!(proxy.seen(&["/nodes"]) > 0);
+
+    let with_token = cluster.write_kubeconfig("token", &cluster.url, json!({"token": token}));
+    let mut insecure: Value = serde_json::from_slice(&std::fs::read(&with_token).unwrap()).unwrap();
+    insecure["clusters"][0]["cluster"]["insecure-skip-tls-verify"] = json!(true);
+    both(&cluster, &cluster.folder.write("insecure", insecure.to_string()), &[], false);
+
+    let empty = json!({"token": token, "client-certificate": "", "client-key": "", "client-certificate-data": "", "client-key-data": "", "tokenFile": ""});
+    both(&cluster, &cluster.write_kubeconfig("empty-files", &cluster.url, empty), &[], true);
+    let credential =
+        json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": token}});
+    let exec = json!({"apiVersion": credential["apiVersion"], "command": "echo", "args": [credential.to_string()], "interactiveMode": "Never"});
+    both(
+        &cluster,
+        &cluster.write_kubeconfig("empty-token", &cluster.url, json!({"token": "", "exec": exec})),
+        &[],
+        true,
+    );
+
+    let mut piped = program("kubectl-nodevouch");
+    piped.env("KUBECONFIG", "/dev/stdin").args(["nodes", "--output=name"]);
+    assert_eq!(output(&mut piped, std::fs::read(&with_token).unwrap()).ok(), "node/a\n");
+}

@@ -41,10 +41,13 @@ mod rollback;
 mod rules;
 mod second_day;
 mod serving;
+mod serving_names;
 mod sprig;
 mod startup;
 mod stored;
 mod surface;
 mod switches;
+mod tpms;
+mod trust;
 
 const HOSTNAME: &str = "facts.nodevouch.io/hostname";

@@ -164,3 +164,29 @@ fn what_kubernetes_or_the_administrator_would_refuse_is_refused_and_one_bad_valu
     assert_eq!(outputs(&cluster, "a"), "[example.com/k=many:NoSchedule] many - -");
     assert_eq!(cluster.label("a", VERIFIED), "true");
 }
+
+#[test]
+fn a_resource_that_the_kubelet_manages_is_left_to_it() {
+    let cluster = confined();
+    let controller = cluster.controller(&[&WRITABLE_FLAGS[..], &["--rule-removal-delay=0s"]].concat());
+    let as_kubelet = |name: &str, capacity: &str, allocatable: &str| {
+        let status = json!({"status": {"capacity": {KEY: capacity}, "allocatable": {KEY: allocatable}}});
+        cluster.kubelet(name).merge(&format!("{NODES}/{name}/status"), &status).ok();
+    };
+    for name in ["fewer", "unhealthy"] {
+        cluster.join_verified(&controller, name, json!({}));
+    }
+    as_kubelet("unhealthy", "8", "7");
+    assert_eq!(cluster.apply_rule("r", json!({"extendedResources": {KEY: "8"}, "adopt": true})), "Accepted");
+    for _ in 0..3 {
+        until_equal(|| outputs(&cluster, "fewer"), "[] - 8 8");
+        cluster.flush("fewer");
+        as_kubelet("fewer", "4", "4");
+    }
+    until("the rule says so", || {
+        cluster.rule_status("r").to_string().contains("manages resource example.com/k on 2 nodes")
+    });
+    cluster.admin.delete(&format!("{RULES}/r")).ok();
+    until("the key is no longer owned", || !cluster.admin.get(nodevouch_harness::nodes::OWNED_KEYS).text.contains(KEY));
+    assert_eq!(["fewer", "unhealthy"].map(|name| outputs(&cluster, name)), ["[] - 4 4", "[] - 8 7"]);
+}

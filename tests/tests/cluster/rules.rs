@@ -35,13 +35,9 @@ fn the_examples_are_accepted_and_label_the_right_nodes() {
     cluster.add_node("unverified", json!({}));
     let facts = json!({"pci.0302_10de": "true", "kernel.version": "6.10.2-arch1", "kernel.major": "6", "kernel.minor": "10", "storage.nvme": "true"});
     cluster.join_verified(&controller, "w", json!({"facts": facts}));
-    assert_eq!(
-        cluster.count(
-            "node-role.kubernetes.io/worker,node-role.kubernetes.io/gpu,example.com/kernel=6.10,example.com/\
-             fast-storage"
-        ),
-        1
-    );
+    let all =
+        "node-role.kubernetes.io/worker,node-role.kubernetes.io/gpu,example.com/kernel=6.10,example.com/fast-storage";
+    until_equal(|| cluster.count(all), 1);
     assert_eq!(cluster.count("node-role.kubernetes.io/worker") + cluster.count("node-role.kubernetes.io/gpu"), 2);
     let table = || {
         cluster

@@ -26,6 +26,10 @@ fn send(sender: &Client, name: &str, parameters: &CertificateParams, patch: Valu
     sender.post(REQUESTS, &json!({"metadata": {"name": name}, "spec": spec})).ok();
 }
 
+pub fn ask(cluster: &Cluster, name: &str, node: &str, names: &[&str]) {
+    send(&cluster.kubelet(node), name, &parameters(node, names), json!({}));
+}
+
 fn is_approved(cluster: &Cluster, name: &str) -> bool {
     cluster.admin.get(&format!("{REQUESTS}/{name}")).ok()["status"]["conditions"][0]["type"] == "Approved"
 }
@@ -35,7 +39,7 @@ fn with_addresses(addresses: &[&str]) -> Value {
 }
 
 /// Waits until the request is approved, or an Event says why it is not. Tells whether it is approved.
-fn ends_approved(cluster: &Cluster, name: &str, why_not: &str) -> bool {
+pub fn ends_approved(cluster: &Cluster, name: &str, why_not: &str) -> bool {
     until(&format!("{name} is approved, or has an Event with {why_not}"), || {
         is_approved(cluster, name) || cluster.events(name).iter().any(|event| event.contains(why_not))
     });
@@ -43,7 +47,7 @@ fn ends_approved(cluster: &Cluster, name: &str, why_not: &str) -> bool {
 }
 
 /// Kubelets may send requests, and the controller may approve them.
-fn cluster_with_rights() -> Cluster {
+pub fn cluster_with_rights() -> Cluster {
     let cluster = Cluster::start();
     let role =
         json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "system:node-bootstrapper"});
@@ -71,9 +75,7 @@ fn only_a_verified_kubelets_own_request_for_its_own_names_is_approved() {
         "listed",
         json!({"serving": {"dnsNames": ["Listed.example.com"], "addresses": ["10.0.0.3", "2001:db8:0::1"]}}),
     );
-    let ask = |name: &str, node: &str, names: &[&str]| {
-        send(&cluster.kubelet(node), name, &parameters(node, names), json!({}))
-    };
+    let ask = |name: &str, node: &str, names: &[&str]| ask(&cluster, name, node, names);
     let report = |node| cluster.report(&controller, &cluster.agent_token(node), json!({})).ok();
 
     ask("early", "node-1", &["node-1", "10.0.0.1"]);
@@ -184,9 +186,7 @@ fn a_request_is_not_approved_if_it_or_its_node_or_its_entry_has_changed_unseen()
     let proxy = Proxy::start(&cluster);
     let flags = ["--approve-serving-certificates", "--serving-name-pattern=.*"];
     let controller = cluster.start_controller(&proxy.url, NAMESPACE, &flags).ready();
-    let ask = |name: &str, node: &str, names: &[&str]| {
-        send(&cluster.kubelet(node), name, &parameters(node, names), json!({}))
-    };
+    let ask = |name: &str, node: &str, names: &[&str]| ask(&cluster, name, node, names);
     cluster.apply_machine("revoked", json!({}));
     for node in ["revoked", "replaced", "deleted", "unchanged"] {
         cluster.join_verified(&controller, node, json!({}));

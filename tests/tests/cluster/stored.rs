@@ -33,13 +33,13 @@ fn what_the_first_release_stored_is_read_and_none_of_it_is_rewritten() {
     let (report, writes) = (cluster.admin.get(&format!("{REPORTS}/a")).ok(), cluster.writes("secrets"));
 
     let controller = cluster.controller(&["--rule-removal-delay=2s"]);
-    cluster.until_label("a", "example.com/deleted", "-");
+    cluster.until_label("a", "example.com/kernel", "6.1.0-a");
     assert_eq!(
         [VERIFIED, crate::HOSTNAME, "example.com/kernel"].map(|key| cluster.label("a", key)),
         ["true", "A.example.com", "6.1.0-a"]
     );
-    assert_eq!(keys.map(|key| cluster.label("a", key)), ["x", "x", "-", "x"]);
     until_equal(|| controller.find_metric("rule_braked", &["held"]), Some(1.0));
+    assert_eq!(keys.map(|key| cluster.label("a", key)), ["x"; 4]);
 
     let said = json!({"hostname": report["spec"]["hostname"], "facts": report["spec"]["facts"], "unknown": report["spec"]["unknown"]});
     cluster.report(&controller, &cluster.agent_token("a"), said).ok();
@@ -47,6 +47,8 @@ fn what_the_first_release_stored_is_read_and_none_of_it_is_rewritten() {
         (cluster.admin.get(&format!("{REPORTS}/a")).ok(), cluster.bundle(), cluster.writes("secrets")),
         (report, ca.pem(), writes)
     );
+    cluster.run("kubectl", &["annotate", "nodelabelrule", "held", "nodevouch.io/release-brake=1798000000"], "").ok();
+    until_equal(|| keys.map(|key| cluster.label("a", key)), ["-", "x", "-", "x"]);
 }
 
 #[test]

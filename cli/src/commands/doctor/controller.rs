@@ -2,6 +2,7 @@
 
 use nodevouch_api::owned_keys::CONFIG_MAP;
 use nodevouch_api::rule::RuleObject;
+use nodevouch_api::status::PendingRequest;
 use nodevouch_api::status::{DeniedKey, Status};
 use nodevouch_client::Kind;
 use serde::de::IgnoredAny;
@@ -36,6 +37,13 @@ impl<'a> Controller<'a> {
         ClusterRules::new(&self.installation, self.source, status.settings.clone(), rules, |rule| {
             rule.is_accepted() == Some(true)
         })
+    }
+
+    pub fn pending_requests(&self) -> Outcome {
+        let finding = |PendingRequest { name, node, cause, fix }: &PendingRequest| {
+            warning(format!("the request {name} for a certificate stays pending: {cause}"), vec![node.clone()], fix)
+        };
+        Ok(self.status.as_ref().map_err(ToString::to_string)?.pending_requests.iter().map(finding).collect())
     }
 
     pub fn lost_inventory(&self) -> Outcome {

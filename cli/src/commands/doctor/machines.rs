@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use nodevouch_api::labels::REVOKED;
 use nodevouch_api::machine::NodeMachine;
 use nodevouch_engine::evidence::{Inventory, Machine};
 
@@ -52,4 +53,16 @@ fn not_read(inventory: &Inventory) -> Outcome {
         format!("no controller has read these NodeMachines, so they protect nothing yet: {}", some_of(&names, 8));
     let fix = "upgrade the controller and its RBAC, and look for nodemachines in its log";
     Ok((!names.is_empty()).then(|| warning(message, Vec::new(), fix)).into_iter().collect())
+}
+
+pub fn revoked_without_entry(snapshot: &Snapshot<'_>) -> Outcome {
+    let mut nodes = snapshot.names(|node, _| node.label(REVOKED).is_some());
+    if !nodes.is_empty() {
+        match snapshot.source.visit(|machine: NodeMachine| nodes.retain(|name| name != machine.name())) {
+            Ok(()) | Err(Error::Missing(_)) => {}
+            Err(error) => return Err(error.to_string()),
+        }
+    }
+    let message = "these nodes were revoked, and stay unproven although their NodeMachines have been deleted";
+    warning(message, nodes, "delete the Node, or apply a new NodeMachine for it").if_any()
 }

@@ -70,6 +70,8 @@ pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
         ("BrokenOwnedKeys", controller.broken_owned_keys()),
         ("ChangeDenied", controller.denied_changes()),
         ("InventoryLost", controller.lost_inventory()),
+        ("RevokedWithoutEntry", machines::revoked_without_entry(&snapshot)),
+        ("CertificatePending", controller.pending_requests()),
         ("ControllerNotConfined", controller.not_confined()),
     ];
     let optional = nfd.iter().flat_map(nfd::Nfd::checks).chain(machines::checks(&snapshot));

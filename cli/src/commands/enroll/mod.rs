@@ -1,17 +1,22 @@
 //! `enroll`: prints NodeMachines, and changes nothing.
 
+mod columns;
 mod live;
+mod row;
 pub mod table;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use nodevouch_api::machine::NodeMachine;
+use nodevouch_api::attestation::EndorsementKey;
+use nodevouch_api::machine::{NodeMachine, NodeMachineSpec};
+use nodevouch_process::files::decode;
+use nodevouch_process::pem;
 use serde_json::json;
 
 use crate::error::{Error, Result};
 use crate::flags::Flags;
-use crate::input::{Source, read_text};
+use crate::input::{Source, read_bytes, read_text};
 use crate::output::{manifests, note, some_of};
 
 #[derive(Debug, clap::Args)]
@@ -22,15 +27,24 @@ pub struct Options {
     /// Read an inventory from this CSV file, or with - from standard input, and use no cluster
     #[arg(long, value_name = "FILE", conflicts_with_all = ["nodes", "selector", "filename"])]
     csv: Option<PathBuf>,
+    #[command(flatten)]
+    choices: table::Choices,
+    /// Also list the names and addresses in each Node's status, for its serving certificate
+    #[arg(long, conflicts_with = "csv")]
+    serving: bool,
+    /// Take the key of one machine from its TPM maker's certificate, in PEM or DER, and use no cluster
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["csv", "serving", "selector", "filename"])]
+    ek_certificate: Option<PathBuf>,
 }
 
-pub fn run(flags: &Flags, Options { nodes, csv }: &Options) -> Result<bool> {
-    let machines = match csv {
-        Some(path) => read_text(path, table::MAX_BYTES, table::parse)?,
-        None if nodes.is_empty() && flags.selector.is_none() => {
+pub fn run(flags: &Flags, Options { nodes, csv, choices, serving, ek_certificate }: &Options) -> Result<bool> {
+    let machines = match (csv, ek_certificate) {
+        (Some(path), _) => from_table(path, choices)?,
+        (_, Some(path)) => vec![from_certificate(nodes, path)?],
+        _ if nodes.is_empty() && flags.selector.is_none() => {
             return Err(Error::Input("name the Nodes to enroll, select them with -l, or pass --csv FILE".to_owned()));
         }
-        None => live::machines(flags, &Source::open(flags)?, nodes)?,
+        _ => live::machines(flags, &Source::open(flags)?, nodes, *serving)?,
     };
     if machines.is_empty() {
         note("there is nothing to enroll");
@@ -41,9 +55,46 @@ pub fn run(flags: &Flags, Options { nodes, csv }: &Options) -> Result<bool> {
     Ok(true)
 }
 
+fn from_table(path: &Path, choices: &table::Choices) -> Result<Vec<NodeMachine>> {
+    let parse = |text: &str| {
+        table::parse(text, choices).map_err(|problems| match &problems[..] {
+            [only] => only.clone(),
+            several => {
+                several.iter().for_each(note);
+                format!("{} rows are refused, as shown above; correct them, or choose rows with --where", several.len())
+            }
+        })
+    };
+    let table::Inventory { machines, notes } = read_text(path, table::MAX_BYTES, parse)?;
+    notes.iter().for_each(note);
+    Ok(machines)
+}
+
+fn from_certificate(names: &[String], path: &Path) -> Result<NodeMachine> {
+    let name = match names {
+        [name] => row::dns_name(name).ok_or_else(|| Error::Input(format!("\"{name}\" is no name for a Node")))?,
+        _ => return Err(Error::Input("--ek-certificate needs the name of one machine".to_owned())),
+    };
+    let failed = |cause: &dyn std::fmt::Display| Error::Input(format!("{}: {cause}", path.display()));
+    let bytes = read_bytes(path, 1 << 20).map_err(|error| failed(&error))?;
+    let der = pem::certificates(&decode(&bytes)).map_or(bytes.clone(), |all| all[0].to_vec());
+    // A certificate that was read from NV can have padding after it.
+    let (_, certificate) =
+        x509_parser::parse_x509_certificate(&der).map_err(|_| failed(&"it is no certificate in PEM or DER"))?;
+    let key = EndorsementKey::from_der(certificate.public_key().raw).filter(|_| !certificate.is_ca());
+    let key =
+        key.ok_or_else(|| failed(&"it is a CA's certificate, or its key is not RSA 2048, RSA 3072, P-256 or P-384"))?;
+    note("the maker's signature on the certificate is not checked, so take the file from a source that you trust");
+    Ok(NodeMachine::new(
+        &name,
+        NodeMachineSpec { endorsement_keys: Some(vec![key.hash()]), ..NodeMachineSpec::default() },
+    ))
+}
+
 fn note_weak_entries(machines: &[NodeMachine]) {
-    let demands_nothing =
-        |machine: &&NodeMachine| machine.spec.endorsement_keys.is_none() && machine.spec.node_uid.is_none();
+    let demands_nothing = |machine: &&NodeMachine| {
+        machine.spec.endorsement_keys.is_none() && machine.spec.node_uid.is_none() && !machine.spec.revoked
+    };
     let count = machines.iter().filter(demands_nothing).count();
     if count > 0 {
         note(format!(

@@ -1,13 +1,14 @@
 //! Reads an inventory from CSV, as a spreadsheet saves it.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
-use nodevouch_api::attestation::is_key_hash;
-use nodevouch_api::machine::{MAX_ATTRIBUTES, MAX_ITEMS, NodeMachine, NodeMachineSpec, Serving};
-use nodevouch_api::rule::MAX_TEXT_BYTES;
-use nodevouch_api::syntax::is_dns_subdomain;
+use nodevouch_api::machine::NodeMachine;
 use nodevouch_api::text::excerpt;
+
+pub use super::columns::Choices;
+use super::columns::Column;
+use super::row::{self, Row};
+use crate::output::some_of;
 
 /// Several times what 50,000 machines take.
 pub const MAX_BYTES: u64 = 64 * 1024 * 1024;
@@ -17,27 +18,11 @@ const MAX_TITLE_ROWS: usize = 50;
 /// It is added as a last row. If it does not come back as one, a quote has swallowed the end of the file.
 const END: &str = "\0";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Column {
-    Name,
-    Keys,
-    NodeUid,
-    DnsNames,
-    Addresses,
-    Attribute(String),
-}
-
-impl Column {
-    fn new(header: &str) -> Self {
-        match header.to_lowercase().replace(|c: char| c.is_whitespace() || c == '-' || c == '_', "").as_str() {
-            "name" => Self::Name,
-            "endorsementkey" | "endorsementkeys" => Self::Keys,
-            "nodeuid" => Self::NodeUid,
-            "dnsnames" => Self::DnsNames,
-            "addresses" => Self::Addresses,
-            _ => Self::Attribute(header.to_lowercase()),
-        }
-    }
+#[derive(Default)]
+pub struct Inventory {
+    pub machines: Vec<NodeMachine>,
+    /// What has been left out or assumed.
+    pub notes: Vec<String>,
 }
 
 /// The rows that are not empty, each with its number in a spreadsheet and its trimmed cells.
@@ -54,96 +39,53 @@ fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = (usize, Vec<String>)>
     numbered.filter(|(_, cells)| cells.iter().any(|cell| !cell.is_empty()))
 }
 
-pub fn parse(text: &str) -> Result<Vec<NodeMachine>, String> {
+/// An error has a line for each row that is bad.
+pub fn parse(text: &str, choices: &Choices) -> Result<Inventory, Vec<String>> {
     if let Some(offset) = text.find(['\u{fffd}', '\0']) {
-        return Err(format!(
-            "line {} is not UTF-8 text; save the file as \"CSV UTF-8\"",
-            text[..offset].split('\n').count()
-        ));
+        let line = text[..offset].split('\n').count();
+        return Err(vec![format!("line {line} is not UTF-8 text; save the file as \"CSV UTF-8\"")]);
     }
     let text = format!("{}\n{END}", text.replace("\r\n", "\n").replace('\r', "\n"));
     let find_header = |delimiter| {
-        let is_header = |(_, cells): &(usize, Vec<String>)| cells.iter().any(|cell| Column::new(cell) == Column::Name);
-        rows(&text, delimiter).take(MAX_TITLE_ROWS).find(is_header).map(|(number, cells)| (number, delimiter, cells))
+        let found = rows(&text, delimiter).take(MAX_TITLE_ROWS).find(|(_, cells)| choices.is_header(cells));
+        found.map(|(number, cells)| (number, delimiter, cells))
     };
     let first = DELIMITERS.into_iter().filter_map(find_header).min_by_key(|(number, ..)| *number);
-    let (header_row, delimiter, headers) = first.ok_or("it has no header with the column \"name\"")?;
-    let columns = read_header(&headers).map_err(|problem| format!("row {header_row}: {problem}"))?;
-    let (mut machines, mut seen) = (Vec::new(), BTreeMap::new());
+    let (header_row, delimiter, headers) = first.ok_or_else(|| {
+        let wanted = choices.name_headers().join("\" or \"");
+        vec![format!("it has no header with the column \"{wanted}\"; --column name=HEADER names another")]
+    })?;
+    let in_header = |problem| vec![format!("row {header_row}: {problem}")];
+    let (columns, is_chosen) =
+        (choices.columns(&headers).map_err(in_header)?, choices.filter(&headers).map_err(in_header)?);
+    let (mut inventory, mut problems, mut seen) = (Inventory::default(), Vec::new(), BTreeMap::new());
+    let (mut noted, mut last_row) = (BTreeMap::<_, Vec<_>>::new(), (header_row, headers.clone()));
     for (number, cells) in rows(&text, delimiter).skip_while(|(number, _)| *number <= header_row) {
-        if cells == [END] {
-            return Ok(machines);
-        }
-        let machine = read_row(&columns, &cells).map_err(|problem| format!("row {number}: {problem}"))?;
-        if let Some(earlier) = seen.insert(machine.name().to_owned(), number) {
-            return Err(format!("row {number}: the name {} is in row {earlier} too", machine.name()));
-        }
-        machines.push(machine);
-    }
-    Err(format!("row {header_row}: a quote is not closed"))
-}
-
-/// None for a column with no header.
-fn read_header(headers: &[String]) -> Result<Vec<Option<Column>>, String> {
-    let mut columns = Vec::new();
-    for header in headers.iter().take(4 * MAX_ATTRIBUTES) {
-        let column = Some(Column::new(header)).filter(|_| !header.is_empty());
-        if column.is_some() && columns.contains(&column) {
-            return Err(format!("the column \"{}\" is there twice", excerpt(header, 80)));
-        }
-        columns.push(column);
-    }
-    Ok(columns)
-}
-
-fn read_row(columns: &[Option<Column>], cells: &[String]) -> Result<NodeMachine, String> {
-    let (mut name, mut spec, mut serving, mut attributes) =
-        ("", NodeMachineSpec::default(), Serving::default(), Vec::new());
-    for (index, cell) in cells.iter().enumerate().filter(|(_, cell)| !cell.is_empty()) {
-        match columns.get(index).and_then(Option::as_ref) {
-            _ if cell.ends_with(END) => return Err("a quote is not closed".to_owned()),
-            None => return Err(format!("\"{}\" is in a column that has no header", excerpt(cell, 80))),
-            Some(Column::Name) => name = cell,
-            Some(Column::Keys) => {
-                spec.endorsement_keys = Some(list(cell, is_key_hash, "sha256: and 64 hexadecimal digits")?)
+        if is_chosen(&cells) && cells.last().is_none_or(|cell| !cell.ends_with(END)) {
+            match row::read(&columns, &cells, choices.allow_missing_keys) {
+                Ok(Row { machine, notes }) => {
+                    if let Some(earlier) = seen.insert(machine.name().to_owned(), number) {
+                        problems.push(format!("row {number}: the name {} is in row {earlier} too", machine.name()));
+                    }
+                    for note in notes {
+                        noted.entry(note).or_default().push(machine.name().to_owned());
+                    }
+                    inventory.machines.push(machine);
+                }
+                Err(problem) => problems.push(format!("row {number}: {problem}")),
             }
-            Some(Column::NodeUid) if is_dns_subdomain(&cell.to_lowercase()) && cell.len() <= 128 => {
-                spec.node_uid = Some(cell.to_lowercase())
-            }
-            Some(Column::NodeUid) => return Err(format!("\"{}\" is not a UID", excerpt(cell, 80))),
-            Some(Column::DnsNames) => serving.dns_names = list(cell, is_dns_subdomain, "a DNS name")?,
-            Some(Column::Addresses) => {
-                serving.addresses = list(cell, |text| text.parse::<IpAddr>().is_ok(), "an IP address")?
-            }
-            Some(Column::Attribute(header)) if cell.chars().count() > MAX_TEXT_BYTES => {
-                return Err(format!("its {} is over the limit of {MAX_TEXT_BYTES} characters", excerpt(header, 80)));
-            }
-            Some(Column::Attribute(header)) => attributes.push((header.as_str(), cell.as_str())),
         }
+        last_row = (number, cells);
     }
-    let has_proof_column = columns.iter().flatten().any(|column| matches!(column, Column::Keys | Column::NodeUid));
-    if !is_dns_subdomain(name) {
-        return Err(format!(
-            "\"{}\" is no name for a Node, which has small letters, digits, '-' and '.'",
-            excerpt(name, 80)
-        ));
-    } else if has_proof_column && spec.endorsement_keys.is_none() && spec.node_uid.is_none() {
-        return Err(format!("{name} has neither an endorsement key nor a UID, so any machine could take its name"));
-    } else if attributes.len() > MAX_ATTRIBUTES {
-        return Err(format!("its {} attributes are over the limit of {MAX_ATTRIBUTES}", attributes.len()));
+    if last_row.1 != [END] {
+        problems.push(format!("row {}: a quote is not closed", last_row.0));
     }
-    spec.attributes = attributes.into_iter().collect();
-    spec.serving = Some(serving).filter(|serving| *serving != Serving::default());
-    Ok(NodeMachine::new(name, spec))
-}
-
-/// Several values in one cell are separated by spaces, commas or semicolons.
-fn list(cell: &str, is_valid: impl Fn(&str) -> bool, what: &str) -> Result<Vec<String>, String> {
-    let items = cell.split(|c: char| c.is_whitespace() || c == ',' || c == ';').filter(|item| !item.is_empty());
-    let items: Vec<_> = items.map(str::to_lowercase).collect();
-    match items.iter().find(|item| !is_valid(item)) {
-        Some(item) => Err(format!("\"{}\" is not {what}", excerpt(item, 80))),
-        None if (1..=MAX_ITEMS).contains(&items.len()) => Ok(items),
-        None => Err(format!("a cell must have 1 to {MAX_ITEMS} values, each {what}")),
-    }
+    let secrets = headers.iter().zip(&columns).filter(|(_, column)| **column == Column::Secret);
+    inventory.notes.extend(
+        secrets.map(|(header, _)| {
+            format!("the column \"{}\" is left out, since it may hold a secret", excerpt(header, 80))
+        }),
+    );
+    inventory.notes.extend(noted.iter().map(|(note, names)| format!("for {}: {note}", some_of(names, 5))));
+    if problems.is_empty() { Ok(inventory) } else { Err(problems) }
 }

@@ -10,6 +10,7 @@ use nodevouch_api::Node;
 use nodevouch_api::node_report::Change;
 use nodevouch_api::rule::RuleObject;
 use nodevouch_api::settings::Settings;
+use nodevouch_api::status::{PendingRequest, Status};
 use nodevouch_engine::evidence::Machine;
 use serde::Serialize;
 
@@ -37,6 +38,8 @@ struct Explanation {
     #[serde(rename = "lastRefusal", skip_serializing_if = "Option::is_none")]
     last_refusal: Option<LastRefusal>,
     changes: Vec<Change>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pending_requests: Vec<PendingRequest>,
     hints: Vec<String>,
 }
 
@@ -45,7 +48,9 @@ pub fn run(flags: &Flags, source: &Source, name: &str) -> Result<bool> {
     let node = find(&nodes, &reports, name)?;
     let verdict = verdict(node, &reports);
     let installation = Installation::find(flags, source);
-    let settings = installation.status().map_or_else(|_| permissive_settings(), |status| status.settings);
+    let Status { settings, mut pending_requests, .. } =
+        installation.status().unwrap_or_else(|_| Status { settings: permissive_settings(), ..Status::default() });
+    pending_requests.retain(|request| request.node == node.name);
     let mut records = records_with_inventory(source, &nodes, &reports, &settings);
     let rules = source.list::<RuleObject>("", "");
     match (&rules, &reports) {
@@ -72,6 +77,7 @@ pub fn run(flags: &Flags, source: &Source, name: &str) -> Result<bool> {
         } else {
             None
         },
+        pending_requests,
         hints: (backs_api && !verdict.control_plane).then(|| hint.to_owned()).into_iter().collect(),
         verdict,
     };
@@ -83,7 +89,15 @@ pub fn run(flags: &Flags, source: &Source, name: &str) -> Result<bool> {
 
 fn page(
     node: &Node,
-    Explanation { verdict, rules: RulesResult { rules, keys, nfd }, unproven_because, last_refusal, changes, hints }: &Explanation,
+    Explanation {
+        verdict,
+        rules: RulesResult { rules, keys, nfd },
+        unproven_because,
+        last_refusal,
+        changes,
+        pending_requests,
+        hints,
+    }: &Explanation,
     settings: &Settings,
 ) -> Page {
     let mut page = Page::default();
@@ -124,6 +138,9 @@ fn page(
     }
     if let Some(why) = unproven_because {
         section("Unproven", vec![vec![why.clone()]]);
+    }
+    for PendingRequest { name, cause, fix, .. } in pending_requests {
+        section("Certificate", vec![vec![format!("The request {name} stays pending: {cause}"), fix.clone()]]);
     }
     section("Evidence", verdict.evidence.iter().map(|found| evidence(node, found)).collect());
     section(

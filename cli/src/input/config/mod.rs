@@ -5,7 +5,7 @@ mod oidc;
 mod proxy;
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -13,6 +13,7 @@ use kube::Config;
 use kube::config::{AuthInfo, Cluster, Context, Kubeconfig, KubeconfigError};
 use nodevouch_process::files::decode;
 use nodevouch_process::pem;
+use secrecy::ExposeSecret;
 
 use crate::error::{Error, Result};
 use crate::flags::Connection;
@@ -23,10 +24,7 @@ fn files(flags: &Connection) -> Vec<PathBuf> {
         env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty()).map(|paths| env::split_paths(&paths).collect());
     let found: Vec<_> =
         search_path.unwrap_or_else(|| env::home_dir().map(|home| home.join(".kube/config")).into_iter().collect());
-    flags
-        .kubeconfig
-        .clone()
-        .map_or_else(|| found.into_iter().filter(|path| path.is_file()).collect(), |path| vec![path])
+    flags.kubeconfig.clone().map_or_else(|| found.into_iter().filter(|path| path.exists()).collect(), |path| vec![path])
 }
 
 fn named(files: &[PathBuf], cause: impl std::fmt::Display) -> String {
@@ -39,14 +37,40 @@ fn filled(text: Option<&String>) -> Option<&String> {
     text.filter(|text| !text.is_empty())
 }
 
+/// kube has joined each path to the file's folder, so an empty one has become that folder.
+fn without_empty_fields(mut config: Kubeconfig, file: &Path) -> Kubeconfig {
+    let is_empty = |path: &mut String| path.is_empty() || Some(Path::new(path)) == file.parent();
+    for cluster in config.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()) {
+        cluster.certificate_authority.take_if(is_empty);
+    }
+    for user in config.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut()) {
+        for path in [&mut user.client_certificate, &mut user.client_key, &mut user.token_file] {
+            path.take_if(is_empty);
+        }
+        for text in [&mut user.client_certificate_data, &mut user.username, &mut user.impersonate] {
+            text.take_if(|text| text.is_empty());
+        }
+        for secret in [&mut user.token, &mut user.client_key_data, &mut user.password] {
+            secret.take_if(|secret| secret.expose_secret().is_empty());
+        }
+    }
+    config
+}
+
 fn merge(files: &[PathBuf]) -> Result<Kubeconfig> {
     files.iter().try_fold(Kubeconfig::default(), |mut merged, path| {
         merged.current_context.take_if(|name| name.is_empty());
-        Kubeconfig::read_from(path).and_then(|next| merged.merge(next)).map_err(|error| {
-            let cause =
-                if let KubeconfigError::ReadConfig(cause, _) = error { cause.to_string() } else { error.to_string() };
-            Error::Unreachable(named(std::slice::from_ref(path), cause))
-        })
+        Kubeconfig::read_from(path)
+            .map(|next| without_empty_fields(next, path))
+            .and_then(|next| merged.merge(next))
+            .map_err(|error| {
+                let cause = if let KubeconfigError::ReadConfig(cause, _) = error {
+                    cause.to_string()
+                } else {
+                    error.to_string()
+                };
+                Error::Unreachable(named(std::slice::from_ref(path), cause))
+            })
     })
 }
 
@@ -87,7 +111,9 @@ pub fn load(flags: &Connection) -> Result<Config> {
         let mut config = connection(&cluster).map_err(failed)?;
         config.default_namespace = filled(context.namespace.as_ref()).cloned().unwrap_or(config.default_namespace);
         config.auth_info = match &user.auth_provider {
-            _ if flags.token.is_some() => user,
+            // kubectl sends no credential in the clear, and runs no program to get one.
+            _ if config.cluster_url.scheme_str() == Some("http") => return Ok(config),
+            _ if filled(flags.token.as_ref()).is_some() => user,
             Some(provider) if provider.name == "oidc" => {
                 oidc::with_token(user, flags, || Some(choose(flags, &files).ok()?.2)).map_err(failed)?
             }
@@ -95,7 +121,7 @@ pub fn load(flags: &Connection) -> Result<Config> {
         };
         config
     };
-    if let Some(token) = &flags.token {
+    if let Some(token) = filled(flags.token.as_ref()) {
         let AuthInfo { impersonate, impersonate_uid, impersonate_groups, impersonate_user_extra, .. } =
             config.auth_info;
         let token = Some(token.clone().into());
@@ -148,6 +174,9 @@ fn connection(cluster: &Cluster) -> std::result::Result<Config, String> {
     let certificates = certificates.map_err(|cause| format!("the certificate authority: {cause}"))?;
     config.root_cert = certificates.map(|all| all.iter().map(|der| der.to_vec()).collect());
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
+    if config.accept_invalid_certs && config.root_cert.is_some() && config.cluster_url.scheme_str() == Some("https") {
+        return Err("it has both a certificate authority and insecure-skip-tls-verify; take one of them out".to_owned());
+    }
     config.tls_server_name = filled(cluster.tls_server_name.as_ref()).cloned();
     config.proxy_url = proxy::choose(filled(cluster.proxy_url.as_ref()), &config.cluster_url)?;
     Ok(config)

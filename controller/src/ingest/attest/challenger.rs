@@ -2,7 +2,7 @@
 
 use http::HeaderMap;
 use nodevouch_api::attestation::{
-    Bytes, Challenge, ChallengeRequest, Challenges, EndorsementKey, MAX_KEYS, PROOF_HEADER, Proof,
+    Bytes, Challenge, ChallengeRequest, Challenges, EndorsementKey, MAX_KEYS, PROOF_HEADER, Proof, SigningKey,
 };
 use nodevouch_client::Client;
 use nodevouch_engine::time::unix;
@@ -54,21 +54,28 @@ impl Challenger {
 
     pub async fn challenge(&self, verified: &VerifiedNode, body: &[u8]) -> Result<Challenges, Refusal> {
         let malformed = || {
-            let message = "it takes one or two endorsementKeys, each RSA 2048 or P-256 in PKIX DER, and an objectName";
+            let message = "it takes 1 to 16 endorsementKeys, each RSA 2048, RSA 3072, P-256 or P-384 in PKIX DER, and \
+                           the objectPublic of nodevouch's signing key, or an objectName";
             Refusal::new(Code::MalformedChallenge, message)
         };
-        let ChallengeRequest { endorsement_keys, object_name } =
+        let ChallengeRequest { endorsement_keys, object_name, object_public } =
             serde_json::from_slice(body).map_err(|_| malformed())?;
-        if !(1..=MAX_KEYS).contains(&endorsement_keys.len()) || !(1..=MAX_NAME_BYTES).contains(&object_name.0.len()) {
+        let (object_name, signing_key) = match object_public {
+            Some(Bytes(public)) => {
+                (SigningKey::name(&public), Some(SigningKey::from_public(&public).ok_or_else(malformed)?))
+            }
+            None => (object_name.0, None),
+        };
+        if !(1..=MAX_KEYS).contains(&endorsement_keys.len()) || !(1..=MAX_NAME_BYTES).contains(&object_name.len()) {
             return Err(malformed());
         }
         let master_key = self.master_key().await?;
         let challenge = |der: &Bytes| {
             let key = EndorsementKey::from_der(&der.0)?;
             let nonce = u128::from_be_bytes(generate(&SystemRandom::new()).ok()?.expose());
-            let ticket = Ticket { key_hash: key.hash(), issued: unix(clock::now()), nonce };
+            let ticket = Ticket { key_hash: key.hash(), issued: unix(clock::now()), nonce, signing_key };
             let secret = ticket.secret(&master_key, verified.node());
-            let (credential, seed) = credential::make(&key, &object_name.0, secret.as_ref())?;
+            let (credential, seed) = credential::make(&key, &object_name, secret.as_ref())?;
             Some(Challenge { ticket: ticket.to_string(), credential: Bytes(credential), encrypted_seed: Bytes(seed) })
         };
         Ok(Challenges {
@@ -86,17 +93,24 @@ impl Challenger {
         let invalid =
             |why: &str| Refusal::new(Code::InvalidProof, format!("the proof of its TPM does not hold: {why}"));
         let mut proven = ProvenKeys::default();
-        for (index, header) in headers.get_all(PROOF_HEADER).iter().enumerate() {
-            if index >= MAX_KEYS {
-                return Err(invalid("there are more than two"));
-            }
+        let count = headers.get_all(PROOF_HEADER).iter().count();
+        if count > MAX_KEYS {
+            let message = format!("the report has {count} proofs of a TPM, and at most {MAX_KEYS} are allowed");
+            return Err(Refusal::new(Code::InvalidProof, message));
+        }
+        let mut signing_key = None;
+        for header in headers.get_all(PROOF_HEADER) {
             let Proof { ticket, mac } = header.to_str().unwrap_or_default().parse().map_err(invalid)?;
             let ticket = Ticket::parse(&ticket).ok_or_else(|| invalid("its ticket is malformed"))?;
             ticket
                 .check(&self.master_key().await?, verified.node(), (body, &mac), unix(clock::now()))
                 .map_err(invalid)?;
             proven.issued = proven.issued.into_iter().chain([ticket.issued]).min();
-            proven.hashes.push(ticket.key_hash);
+            if *signing_key.get_or_insert(ticket.signing_key) != ticket.signing_key {
+                return Err(invalid("its tickets are for different signing keys, and so of different TPMs"));
+            } else if !proven.hashes.contains(&ticket.key_hash) {
+                proven.hashes.push(ticket.key_hash);
+            }
         }
         Ok(proven)
     }

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use nodevouch_api::Node;
-use nodevouch_api::attestation::is_key_hash;
+use nodevouch_api::attestation::{SigningKey, is_key_hash};
 use ring::hmac;
 
 /// Time for a slow TPM, and for the three reports that can follow one challenge.
@@ -18,18 +20,27 @@ pub struct Ticket {
     /// In Unix time.
     pub issued: u64,
     pub nonce: u128,
+    /// The challenge was made for this key's name, so the key is in the same TPM. None for an earlier release's agent.
+    pub signing_key: Option<SigningKey>,
 }
 
 impl Ticket {
     pub fn parse(text: &str) -> Option<Self> {
-        let [key_hash, issued, nonce] = text.splitn(3, '.').collect::<Vec<_>>()[..] else { return None };
-        let (issued, nonce) = (issued.parse().ok()?, u128::from_str_radix(nonce, 16).ok()?);
-        is_key_hash(key_hash).then(|| Self { key_hash: key_hash.to_owned(), issued, nonce })
+        let mut parts = text.splitn(4, '.');
+        let key_hash = parts.next().filter(|hash| is_key_hash(hash))?.to_owned();
+        let (issued, nonce) = (parts.next()?.parse().ok()?, u128::from_str_radix(parts.next()?, 16).ok()?);
+        let signing_key = match parts.next() {
+            Some(text) => Some(SigningKey(BASE64_STANDARD.decode(text).ok()?.try_into().ok()?)),
+            None => None,
+        };
+        Some(Self { key_hash, issued, nonce, signing_key })
     }
 
-    /// No part has a line break in it, so no two Nodes or tickets give the same input.
+    /// No part has a line break in it, so no two purposes, Nodes or tickets give the same input.
     pub fn secret(&self, master_key: &hmac::Key, node: &Node) -> hmac::Tag {
-        hmac::sign(master_key, format!("nodevouch challenge 1\n{}\n{}\n{self}", node.name, node.uid).as_bytes())
+        // The first is as earlier releases have it, so that their replicas and ours can check each other's.
+        let purpose = if self.signing_key.is_none() { "challenge 1" } else { "report 2" };
+        hmac::sign(master_key, format!("nodevouch {purpose}\n{}\n{}\n{self}", node.name, node.uid).as_bytes())
     }
 
     pub fn check(
@@ -48,7 +59,8 @@ impl Ticket {
 
 impl fmt::Display for Ticket {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{:x}", self.key_hash, self.issued, self.nonce)
+        write!(f, "{}.{}.{:x}", self.key_hash, self.issued, self.nonce)?;
+        self.signing_key.map_or(Ok(()), |key| write!(f, ".{}", BASE64_STANDARD.encode(key.0)))
     }
 }
 
@@ -60,7 +72,12 @@ mod tests {
     fn a_proof_holds_for_one_node_one_key_one_report_and_two_minutes() {
         let master_key = hmac::Key::new(hmac::HMAC_SHA256, &[1; 32]);
         let node = |name: &str, uid: &str| Node { name: name.to_owned(), uid: uid.to_owned(), ..Node::default() };
-        let ticket = Ticket { key_hash: format!("sha256:{}", "a".repeat(64)), issued: 1000, nonce: 7 };
+        let ticket = Ticket {
+            key_hash: format!("sha256:{}", "a".repeat(64)),
+            issued: 1000,
+            nonce: 7,
+            signing_key: Some(SigningKey([0; 64])),
+        };
         let secret = hmac::Key::new(hmac::HMAC_SHA256, ticket.secret(&master_key, &node("a", "1")).as_ref());
         let mac = hmac::sign(&secret, b"report");
         let holds = |text: &str, node: Node, body: &[u8], now| {
@@ -76,6 +93,8 @@ mod tests {
             text.replace("aa.", "ab."),
             text.replace(".1000.", ".1001."),
             text.replace(".7", ".8"),
+            text.replace(".AA", ".AB"),
+            text[..text.rfind('.').unwrap()].to_owned(),
             text[1..].to_owned(),
         ] {
             assert!(!holds(&forged, node("a", "1"), b"report", 1000), "{forged}");

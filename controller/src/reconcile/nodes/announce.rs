@@ -38,7 +38,7 @@ pub fn written(Telemetry { events, metrics, .. }: &Telemetry, record: &NodeRecor
     }
     let machine = changes.0.get(&Key::new(Output::Label, MACHINE));
     match (&plan.unproven_for, machine) {
-        // Every new node is that for a moment.
+        // A new node is unproven until its first report, so that needs no Event.
         (Some(Reason::NotVerified), _) if !record.is_labelled_verified() => {}
         // When an impostor reports, it is `verified` that changes.
         (Some(reason), _) if machine.is_some() || changes.0.contains_key(&verified) => {

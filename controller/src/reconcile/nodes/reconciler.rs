@@ -105,6 +105,7 @@ impl<'a> Reconciler<'a> {
         }
         let is_stored = matches!(result, Ok(None));
         if is_stored {
+            self.index.note_repairs(node, changes);
             result = self.write(node, changes, mode).await;
         }
         match result {

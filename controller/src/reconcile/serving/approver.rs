@@ -1,16 +1,18 @@
 //! Asks the engine about one request, makes the live reads that it needs, and writes the approval.
 
-use std::net::IpAddr;
 use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use k8s_openapi::api::certificates::v1::{CertificateSigningRequest, CertificateSigningRequestCondition};
-use k8s_openapi::api::core::v1::{Endpoints, Service};
-use k8s_openapi::api::discovery::v1::EndpointSlice;
 use nodevouch_api::machine::NodeMachine;
-use nodevouch_client::{ApiError, Client, Object};
+use nodevouch_api::node_report::NodeReport;
+use nodevouch_client::{ApiError, Object};
 use nodevouch_engine::evidence::{Listing, NodeRecord};
-use nodevouch_engine::serving::{Decision, Pending, Policy, Waiting, decide, is_pending, is_still_as_cached};
+use nodevouch_engine::serving::{
+    ApiServer, Decision, Obstacle, Pending, Policy, Waiting, decide, is_pending, is_still_as_cached,
+};
 
+use super::api_server;
 use crate::index::Index;
 use crate::lock::lock;
 use crate::reconcile::writer::{WriteError, Writer};
@@ -19,6 +21,8 @@ use crate::telemetry::events::Event;
 
 const PENDING: &str = "ServingCertificatePending";
 const APPROVED: &str = "ServingCertificateApproved";
+/// Requests that are reviewed within this time share one read of the API server's names.
+const REREAD: Duration = Duration::from_millis(250);
 
 pub struct Approver<'a> {
     pub writer: &'a Writer,
@@ -26,24 +30,32 @@ pub struct Approver<'a> {
     pub telemetry: &'a Telemetry,
     pub policy: &'a Policy,
     pub pending: &'a Mutex<Pending>,
+    pub last_read: tokio::sync::Mutex<Option<(Instant, ApiServer)>>,
 }
 
 impl Approver<'_> {
     pub async fn review(&self, name: &str) -> Result<(), WriteError> {
         let Some(waiting) = lock(self.pending).get_mut(name).cloned() else { return Ok(()) };
-        let mut api_servers = None;
+        let mut found = None;
         loop {
             let (decision, record) = self.index.read(|cluster| {
                 let decision = match &waiting.request {
-                    Ok(request) => decide(request, self.policy, cluster, api_servers.as_deref()),
-                    Err(why) => Decision::Wait((*why).to_owned()),
+                    Ok(request) => decide(request, self.policy, cluster, found.as_ref()),
+                    Err(why) => {
+                        Decision::Wait(Obstacle::new(why, "no kubelet sends such a request, so find out who did"))
+                    }
                 };
                 (decision, cluster.record(&waiting.node).cloned())
             });
             match (decision, record) {
-                (Decision::ReadApiServerAddresses, _) => {
-                    api_servers = Some(api_server_addresses(&self.writer.reader).await?)
-                }
+                (Decision::ReadApiServer, record) => match self.api_server().await {
+                    Ok(read) => found = Some(read),
+                    Err(error) => {
+                        let cause = "the API server's own names and addresses cannot be read";
+                        self.tell(name, &waiting, record.as_ref(), Obstacle::new(cause, "see the controller's log"));
+                        return Err(error.into());
+                    }
+                },
                 (Decision::Approve, Some(record)) => return self.approve(name, &waiting, &record).await,
                 (Decision::Approve, None) => return Ok(()),
                 (Decision::Wait(why), record) => {
@@ -54,22 +66,32 @@ impl Approver<'_> {
         }
     }
 
-    fn tell(&self, name: &str, waiting: &Waiting, record: Option<&NodeRecord>, why: String) {
-        if why == waiting.told {
+    async fn api_server(&self) -> Result<ApiServer, ApiError> {
+        let mut last = self.last_read.lock().await;
+        if let Some((_, read)) = last.as_ref().filter(|(time, _)| time.elapsed() < REREAD) {
+            return Ok(read.clone());
+        }
+        let started = Instant::now();
+        Ok(last.insert((started, api_server::read(&self.writer.reader).await?)).1.clone())
+    }
+
+    fn tell(&self, name: &str, waiting: &Waiting, record: Option<&NodeRecord>, why: Obstacle) {
+        if Some(&why) == waiting.told.as_ref() {
             return;
         }
-        let message = format!("The request {name} for a serving certificate stays pending: {why}");
+        let Obstacle { cause, fix } = &why;
+        let message = format!("The request {name} for a serving certificate stays pending: {cause}; {fix}");
         let events = &self.telemetry.events;
         events.publish(
             Event::new(CertificateSigningRequest::KIND, (name, &waiting.uid), PENDING, &message)
-                .with_topic(&why)
+                .with_topic(cause)
                 .warning(),
         );
         if let Some(record) = record {
             events.publish(Event::on_node(&record.node, PENDING, &message).warning());
         }
         if let Some(waiting) = lock(self.pending).get_mut(name) {
-            waiting.told = why;
+            waiting.told = Some(why);
         }
     }
 
@@ -86,8 +108,13 @@ impl Approver<'_> {
             Err(ApiError::MissingCrd(_)) if record.machine.listing == Listing::Unknown => None,
             entry => entry?,
         };
-        if !is_still_as_cached(record, client.nodes().find(&node.name).await?.as_ref(), entry.as_ref()) {
-            return Err(ApiError::Conflict("its Node or its NodeMachine has just changed".to_owned()).into());
+        let has_key = entry.as_ref().is_some_and(|entry| entry.spec.endorsement_keys.is_some());
+        let report = if has_key { client.api::<NodeReport>("").find(&node.name).await? } else { None };
+        if !is_still_as_cached(record, client.nodes().find(&node.name).await?.as_ref(), entry.as_ref(), report.as_ref())
+        {
+            return Err(
+                ApiError::Conflict("its Node, its report or its NodeMachine has just changed".to_owned()).into()
+            );
         }
         let message =
             format!("nodevouch has verified the node {}, and its right to every name in the request", node.name);
@@ -113,22 +140,4 @@ impl Approver<'_> {
         }
         Ok(())
     }
-}
-
-/// Of the Service `default/kubernetes`, and of its backends.
-async fn api_server_addresses(client: &Client) -> Result<Vec<IpAddr>, ApiError> {
-    const NAME: &str = "kubernetes";
-    let service =
-        client.api::<Service>("default").find(NAME).await?.and_then(|service| service.spec).unwrap_or_default();
-    let slices = client
-        .api::<EndpointSlice>("default")
-        .with_labels(&format!("kubernetes.io/service-name={NAME}"))
-        .list()
-        .await?;
-    let subsets = client.api::<Endpoints>("default").find(NAME).await?.and_then(|endpoints| endpoints.subsets);
-    let of_slices = slices.into_iter().flat_map(|slice| slice.endpoints).flat_map(|endpoint| endpoint.addresses);
-    let of_endpoints =
-        subsets.into_iter().flatten().filter_map(|subset| subset.addresses).flatten().map(|address| address.ip);
-    let of_service = [service.cluster_ips, service.external_ips].into_iter().flatten().flatten();
-    Ok(of_service.chain(of_slices).chain(of_endpoints).filter_map(|text| text.parse().ok()).collect())
 }

@@ -28,6 +28,9 @@ pub struct Checkpoint {
     /// The UID that the NodeMachines' CRD had when it last had an entry.
     #[serde(rename = "inventoryCRD", skip_serializing_if = "Option::is_none")]
     pub inventory_crd: Option<String>,
+    /// These are revoked and lack the label, as when a kubelet has filled its Node so that nothing can be added.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub revoked: BTreeSet<String>,
 }
 
 /// A UID is random, so its start tells Nodes apart.
@@ -53,6 +56,12 @@ impl Checkpoint {
             except: nodes(true).filter(|node| created(node) < before).map(uid).collect(),
             also: nodes(false).filter(|node| created(node) >= before).take(MAX_LISTED).map(uid).collect(),
             inventory_crd: None,
+            revoked: records
+                .clone()
+                .filter(|record| record.lacks_revoked_label())
+                .map(|record| uid(&record.node))
+                .take(MAX_LISTED)
+                .collect(),
         }
     }
 

@@ -4,19 +4,21 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use nodevouch_api::Node;
-use nodevouch_api::node_report::{NodeReport, NodeReportSpec};
+use nodevouch_api::node_report::{NodeReport, NodeReportSpec, OtherTpm};
 use nodevouch_api::report::Report;
 use nodevouch_api::settings::Settings;
 use nodevouch_api::wanted::Wanted;
 
 use super::changes::{Difference, differences, extended};
+use super::machine::MachineEvidence;
 use super::record::NodeRecord;
-use super::report::{CachedReport, next_spec};
+use super::report::{CachedReport, digest, needs_renewal, next_spec};
+use crate::time::unix;
 
 /// The first release's agent refuses an answer of over 16 KiB.
 const SHORT_ANSWER_BYTES: usize = 12 * 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Refused {
     #[error("this replica has not seen the Node yet, and it may be attested")]
     CacheBehind,
@@ -26,10 +28,12 @@ pub enum Refused {
     )]
     NoProof,
     #[error(
-        "the Node is attested, and its report came with proof of another TPM. It keeps its labels; check its TPM and \
-         its agent's log"
+        "the Node is attested, and its report came with no proof of the key that is enrolled. It keeps its labels; \
+         check its TPM and its agent's log"
     )]
-    OtherTpm,
+    OtherKey,
+    #[error("the Node is now unproven, because its report came with proof of another TPM, which has the key {0}")]
+    OtherTpm(String),
 }
 
 /// A report that has come from a node whose credential has been checked.
@@ -45,9 +49,24 @@ pub struct Write {
     pub differences: Vec<Difference>,
     /// The stored report is another Node's. That could be a later Node than ours, so read ours live before writing.
     pub needs_live_node: bool,
+    /// The report is not taken, and what is written is the evidence against its sender.
+    pub refused: Option<Refused>,
+    /// It makes the node unproven, so no limit on writes may hold it back.
+    pub is_urgent: bool,
 }
 
 impl Arrival<'_> {
+    /// Whether storing the report would change nothing. The cache has only a digest of the whole.
+    pub fn repeats(&self, cached: &CachedReport, record: Option<&NodeRecord>) -> bool {
+        let (sent, proof) = (&self.sent.endorsement_keys, cached.proof.as_deref());
+        let stored = proof.map_or(&[][..], |proof| &proof.keys);
+        cached.digest == digest(self.sent)
+            && record.map_or(sent == stored, |record| record.machine.keys_after(stored, sent) == stored)
+            && cached.silent_since.is_none()
+            && cached.other_tpm.as_ref().is_none_or(|other| other.until.is_some())
+            && !needs_renewal(proof.and_then(|proof| proof.at).map(unix), self.sent, self.settings)
+    }
+
     /// `cached` is the record under the Node's name, and `stored` the report that a live read has found under it.
     /// None if the report says nothing new.
     pub fn take(
@@ -57,40 +76,69 @@ impl Arrival<'_> {
         now: SystemTime,
     ) -> Result<Option<Write>, Refused> {
         let Self { node, sent, wanted, settings } = *self;
-        self.check_proof(cached, stored, now)?;
         // A report for another UID is replaced, never merged.
-        let previous = stored.map(|stored| &stored.spec).filter(|spec| spec.is_for(node));
-        let mut spec = previous.map_or_else(|| sent.clone(), |old| next_spec(old, sent, wanted, settings));
-        let own = stored.filter(|stored| stored.spec.belongs_to(node));
-        spec.nfd_keys = own.and_then(|stored| stored.spec.nfd_keys.clone());
+        let own = stored.map(|stored| &stored.spec).filter(|spec| spec.belongs_to(node));
+        let write = |spec, differences| {
+            let mut report = NodeReport::owned_by(node, spec);
+            report.metadata.resource_version = stored.map(|stored| stored.version().to_owned());
+            let needs_live_node = stored.is_some() && own.is_none();
+            Write { report, differences, needs_live_node, refused: None, is_urgent: false }
+        };
+        let machine = match cached.filter(|record| record.node.uid == node.uid) {
+            Some(mut record) => {
+                record.see_report(
+                    stored.map(|stored| Arc::new(CachedReport::whole(stored))),
+                    settings.report_grace,
+                    now,
+                );
+                let former_keys = own.map_or(&[][..], |spec| &spec.former_keys);
+                if record.machine.is_other_tpm(&sent.endorsement_keys, former_keys) {
+                    let other = OtherTpm { keys: sent.endorsement_keys.clone(), seen_at: unix(now), until: None };
+                    let mut spec = own.cloned().unwrap_or_else(|| NodeReportSpec::unreported(node));
+                    let is_urgent = spec.other_tpm.replace(other).is_none_or(|old| old.until.is_some());
+                    let refused = Some(Refused::OtherTpm(sent.endorsement_keys[0].clone()));
+                    return Ok(Some(Write { refused, is_urgent, ..write(spec, Vec::new()) }));
+                } else if !record.accepts_report_with(&sent.endorsement_keys) {
+                    return Err(if sent.endorsement_keys.is_empty() { Refused::NoProof } else { Refused::OtherKey });
+                }
+                record.machine
+            }
+            None if own.is_some_and(has_had_proof) => return Err(Refused::CacheBehind),
+            None => MachineEvidence::default(),
+        };
+        let previous = own.filter(|spec| spec.is_for(node));
+        let sent = self.with_known_keys(&machine, own, now);
+        let mut spec = previous.map_or_else(|| sent.clone(), |old| next_spec(old, &sent, wanted, settings));
+        spec.nfd_keys = own.and_then(|own| own.nfd_keys.clone());
         let differences = previous.map(|old| differences(&old.report, &spec.report)).unwrap_or_default();
         spec.changes = extended(&spec.changes, &differences, now);
-        if previous == Some(&spec) {
-            return Ok(None);
-        }
-        let mut report = NodeReport::owned_by(node, spec);
-        report.metadata.resource_version = stored.map(|stored| stored.version().to_owned());
-        Ok(Some(Write { report, differences, needs_live_node: stored.is_some() && own.is_none() }))
+        Ok((previous != Some(&spec)).then(|| write(spec, differences)))
     }
 
-    fn check_proof(
+    /// What was sent, with all that is known of the Node's TPM.
+    fn with_known_keys(
         &self,
-        cached: Option<NodeRecord>,
-        stored: Option<&NodeReport>,
+        machine: &MachineEvidence,
+        own: Option<&NodeReportSpec>,
         now: SystemTime,
-    ) -> Result<(), Refused> {
-        let Some(mut record) = cached.filter(|record| record.node.uid == self.node.uid) else {
-            let has_proof =
-                |stored: &NodeReport| stored.spec.is_for(self.node) && !stored.spec.endorsement_keys.is_empty();
-            return if stored.is_some_and(has_proof) { Err(Refused::CacheBehind) } else { Ok(()) };
-        };
-        record.see_report(stored.map(|stored| Arc::new(CachedReport::whole(stored))), self.settings.report_grace, now);
-        match &self.sent.endorsement_keys[..] {
-            proven if record.accepts_report_with(proven) => Ok(()),
-            [] => Err(Refused::NoProof),
-            _ => Err(Refused::OtherTpm),
+    ) -> NodeReportSpec {
+        let mut spec = self.sent.clone();
+        let known = machine.enrolled_tpm(own.map_or(&[], |own| &own.former_keys));
+        spec.other_tpm = machine.other_tpm.as_deref().cloned();
+        if machine.lists_any(&spec.endorsement_keys) {
+            spec.endorsement_keys = machine.keys_after(known, &spec.endorsement_keys);
+            if let Some(other) = &mut spec.other_tpm {
+                other.until.get_or_insert(unix(now).max(other.seen_at + self.settings.report_grace.as_secs()));
+            }
+        } else {
+            spec.former_keys = known.to_vec();
         }
+        spec
     }
+}
+
+fn has_had_proof(spec: &NodeReportSpec) -> bool {
+    !spec.endorsement_keys.is_empty() || !spec.former_keys.is_empty() || spec.other_tpm.is_some()
 }
 
 /// Where all of it would make a long answer, an agent is told only what it does not report by itself, and an agent

@@ -225,7 +225,7 @@ impl Inventory {
 
     /// The Node that keeps a key from this one. `record_of` gives the other Nodes.
     ///
-    /// A TPM has two keys, so two Nodes share a TPM if each has proven some key that both entries list. The Node
+    /// A TPM has several keys, so two Nodes share a TPM if each has proven some key that both entries list. The Node
     /// that is labelled as attested keeps it, and of two that are alike, the older.
     pub fn key_holder<'a>(
         &self,

@@ -4,9 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use nodevouch_api::Node;
-use nodevouch_api::labels::MACHINE;
+use nodevouch_api::attestation::MAX_KEYS;
+use nodevouch_api::labels::{MACHINE, REVOKED};
 use nodevouch_api::machine::NodeMachineSpec;
+use nodevouch_api::node_report::OtherTpm;
+use nodevouch_api::{Node, Pairs};
 
 /// What the inventory says under a Node's name.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,6 +45,12 @@ pub struct MachineEvidence {
     /// When this replica became the leader. Only a leader ends a proof that a Node is labelled for.
     pub term_began: Option<SystemTime>,
     pub is_expired: bool,
+    /// It outlasts a report that is deleted.
+    pub other_tpm: Option<Arc<OtherTpm>>,
+    /// The right TPM has proven itself since, and the grace has passed with no other.
+    pub is_other_tpm_gone: bool,
+    /// The last leader knew the node as revoked, and could not put the label on it. A NodeMachine ends this.
+    pub was_revoked: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,10 +74,15 @@ pub enum Machine {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
     Revoked,
+    /// And its NodeMachine has been deleted since.
+    WasRevoked,
     OtherNode,
     NotVerified,
     NoProof,
-    OtherKey,
+    /// With a key that it has proven.
+    OtherKey(Arc<str>),
+    /// It was attested, and then a report came with proof of this key.
+    OtherTpm(Arc<str>),
     ProofExpired,
     KeyInUse(Arc<str>),
 }
@@ -95,18 +108,23 @@ impl Machine {
 
     /// Whether it is unproven by its entry alone, whatever its report says.
     pub fn is_refused_by_entry(&self) -> bool {
-        matches!(self, Self::Unproven(Reason::Revoked | Reason::OtherNode))
+        matches!(self, Self::Unproven(Reason::OtherNode)) || self.is_revoked()
+    }
+
+    pub fn is_revoked(&self) -> bool {
+        matches!(self, Self::Unproven(Reason::Revoked | Reason::WasRevoked))
     }
 }
 
 impl Reason {
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Revoked => "Revoked",
+            Self::Revoked | Self::WasRevoked => "Revoked",
             Self::OtherNode => "OtherNode",
             Self::NotVerified => "NotVerified",
             Self::NoProof => "NoProof",
-            Self::OtherKey => "OtherKey",
+            Self::OtherKey(_) => "OtherKey",
+            Self::OtherTpm(_) => "OtherTPM",
             Self::ProofExpired => "ProofExpired",
             Self::KeyInUse(_) => "KeyInUse",
         }
@@ -118,6 +136,9 @@ impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Revoked => "its NodeMachine is revoked. To trust the machine again, set spec.revoked to false",
+            Self::WasRevoked => {
+                "it was revoked, and its NodeMachine has been deleted. To trust the machine again, apply a new NodeMachine"
+            }
             Self::OtherNode => {
                 "its UID is not the nodeUID in its NodeMachine, so the Node has been made again. If this is the right \
                  machine, enroll it again"
@@ -127,9 +148,21 @@ impl fmt::Display for Reason {
                 "its NodeMachine lists a TPM key, and its report came with no proof. Run its agent with --tpm, and check \
                  the agent's log"
             }
-            Self::OtherKey => {
-                "it has proven another TPM than the one in its NodeMachine. If its board was replaced, enroll it again; \
-                 if not, another machine has taken its name"
+            Self::OtherKey(key) => {
+                return write!(
+                    f,
+                    "it has proven another TPM than the one in its NodeMachine, with the key {key}. If its board was \
+                     replaced, enroll it again; if not, another machine may have taken its name, or its agent's log \
+                     names a key that cannot be proven"
+                );
+            }
+            Self::OtherTpm(key) => {
+                return write!(
+                    f,
+                    "another machine has used its credential, and has proven the TPM key {key}. If its board was \
+                     replaced, list that key in its NodeMachine; if not, stop that machine. The node is attested again \
+                     once its own TPM has proven itself and --report-grace has passed with no other"
+                );
             }
             Self::ProofExpired => "its last proof is older than --attestation-max-age. Check its agent's log and its TPM",
             Self::KeyInUse(other) => {
@@ -146,6 +179,50 @@ impl MachineEvidence {
             Listing::Present(entry) | Listing::Deleted { last: Some(entry), .. } => Some(entry),
             _ => None,
         }
+    }
+
+    pub fn lists(&self, key: &String) -> bool {
+        self.entry().and_then(|entry| entry.endorsement_keys.as_ref()).is_some_and(|listed| listed.contains(key))
+    }
+
+    pub fn lists_any(&self, keys: &[String]) -> bool {
+        keys.iter().any(|key| self.lists(key))
+    }
+
+    /// The keys that this Node has proven together with an enrolled one. `former_keys` are those of its NodeReport.
+    pub(super) fn enrolled_tpm<'a>(&'a self, former_keys: &'a [String]) -> &'a [String] {
+        let last = self.proof.as_ref().map_or(&[][..], |proof| &proof.keys);
+        [last, former_keys].into_iter().find(|keys| self.lists_any(keys)).unwrap_or_default()
+    }
+
+    /// Whether a proof of these keys shows that another machine has the credential of a Node that has been attested.
+    pub(super) fn is_other_tpm(&self, proven: &[String], former_keys: &[String]) -> bool {
+        let known = self.enrolled_tpm(former_keys);
+        let is_foreign = |key: &String| !self.lists(key) && !known.contains(key);
+        let was_attested = !known.is_empty() || (self.entry().is_some() && self.unlisted_tpm().is_some());
+        was_attested && !proven.is_empty() && proven.iter().all(is_foreign)
+    }
+
+    /// The keys to store. An agent proves only the enrolled key once it knows which that is, so the others are kept.
+    pub(super) fn keys_after(&self, known: &[String], proven: &[String]) -> Vec<String> {
+        if !self.lists_any(proven) || !known.iter().any(|key| proven.contains(key)) {
+            return proven.to_vec();
+        }
+        let keys: Vec<_> = known.iter().chain(proven.iter().filter(|key| !known.contains(key))).cloned().collect();
+        if keys.len() <= 2 * MAX_KEYS { keys } else { proven.to_vec() }
+    }
+
+    /// Another TPM that has been seen, unless the administrator has listed it since, or demands no key any more.
+    /// Deleting the entry does neither.
+    pub fn unlisted_tpm(&self) -> Option<&OtherTpm> {
+        let demands_key =
+            self.entry().map_or(self.listing != Listing::Unknown, |entry| entry.endorsement_keys.is_some());
+        self.other_tpm.as_deref().filter(|other| demands_key && !self.lists_any(&other.keys))
+    }
+
+    /// The same, while it keeps the node unproven.
+    pub fn present_other_tpm(&self) -> Option<&OtherTpm> {
+        self.unlisted_tpm().filter(|_| !self.is_other_tpm_gone)
     }
 
     /// Those of the entry's keys that the Node has proven.
@@ -165,21 +242,31 @@ impl MachineEvidence {
         if is_labelled_attested { proven.max(self.term_began?) } else { proven }.checked_add(max_age)
     }
 
-    /// `label` is the Node's own, where it can be believed.
-    pub(super) fn judge(&self, node: &Node, label: Option<&str>, report: ReportState) -> Machine {
+    /// `labels` are the Node's own, where they can be believed.
+    pub(super) fn judge(&self, node: &Node, labels: Option<&Pairs>, report: ReportState) -> Machine {
+        let label = labels.and_then(|labels| labels.get(MACHINE));
+        let first = |keys: &[String]| keys.first().map_or("", String::as_str).into();
+        let other_tpm = self.present_other_tpm().map(|other| Reason::OtherTpm(first(&other.keys)));
         let Some(entry) = self.entry() else {
-            return if self.listing == Listing::Absent { Machine::NotListed } else { Machine::Unknown };
+            return match self.listing {
+                _ if self.was_revoked || labels.is_some_and(|labels| labels.get(REVOKED).is_some()) => {
+                    Machine::Unproven(Reason::WasRevoked)
+                }
+                Listing::Absent => other_tpm.map_or(Machine::NotListed, Machine::Unproven),
+                _ => other_tpm.map_or(Machine::Unknown, Machine::Unproven),
+            };
         };
         let reason = match (&entry.endorsement_keys, &self.proof, &self.key_holder) {
             _ if entry.revoked => Reason::Revoked,
             _ if entry.node_uid.as_ref().is_some_and(|uid| *uid != node.uid) => Reason::OtherNode,
+            _ if other_tpm.is_some() => return other_tpm.map_or(Machine::Unknown, Machine::Unproven),
             _ if report == ReportState::None => Reason::NotVerified,
             // The report went before this replica could read its proof.
             (Some(_), None, _) if report == ReportState::InGrace && label == Machine::Attested.value() => {
                 return Machine::Unknown;
             }
             (Some(_), None, _) => Reason::NoProof,
-            (Some(_), ..) if self.matched_keys().next().is_none() => Reason::OtherKey,
+            (Some(_), Some(proof), _) if !self.lists_any(&proof.keys) => Reason::OtherKey(first(&proof.keys)),
             (Some(_), ..) if self.is_expired => Reason::ProofExpired,
             (Some(_), _, Some(other)) => Reason::KeyInUse(Arc::clone(other)),
             _ if matches!(self.listing, Listing::Deleted { .. }) => return Machine::Unknown,

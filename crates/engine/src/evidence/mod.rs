@@ -3,6 +3,7 @@
 pub mod changes;
 mod checkpoint;
 mod cluster;
+mod contests;
 mod event;
 mod feature_objects;
 mod flapping;

@@ -4,16 +4,19 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use nodevouch::Verdict;
-use nodevouch_api::labels::{MACHINE, VERIFIED};
+use nodevouch_api::labels::{MACHINE, REVOKED, VERIFIED};
 use nodevouch_api::nfd::{NodeKeys, Owner};
 use nodevouch_api::node_report::owner_uid;
+use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::report::Report;
 use nodevouch_api::{Node, Shared};
 
+use super::contests::Contests;
 use super::feature_objects::{Coverage, NodeObjects};
 use super::givers::Givers;
 use super::machine::{Machine, MachineEvidence, ReportState};
 use super::report::CachedReport;
+use crate::time::from_unix;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verification {
@@ -46,6 +49,7 @@ pub struct NodeRecord {
     /// Whether its NodeReport has those keys now.
     pub are_keys_stored: bool,
     pub objects: NodeObjects,
+    pub contests: Contests,
     /// None until this leader has planned the Node.
     pub givers: Option<Shared<Givers>>,
 }
@@ -66,6 +70,7 @@ impl NodeRecord {
             nfd_keys: None,
             are_keys_stored: false,
             objects: NodeObjects::default(),
+            contests: Contests::default(),
             givers: None,
         };
         record.trust_label(stored, grace, now);
@@ -84,6 +89,9 @@ impl NodeRecord {
     /// Takes in the report under this Node's name, whatever its UID.
     pub fn see_report(&mut self, stored: Option<Arc<CachedReport>>, grace: Duration, now: SystemTime) {
         let own = stored.as_ref().filter(|stored| owner_uid(&stored.node_uid) == self.node.uid);
+        if let Some(own) = own {
+            self.machine.other_tpm.clone_from(&own.other_tpm);
+        }
         let keys = own.and_then(|stored| stored.nfd_keys.clone());
         self.are_keys_stored = keys.is_some();
         self.nfd_keys = keys.or(self.nfd_keys.take());
@@ -100,9 +108,37 @@ impl NodeRecord {
         self.see_time(now);
     }
 
-    /// Notes whether its proof has passed the maximum age.
+    /// Notes whether its proof has passed the maximum age, and whether another TPM has stayed away for long enough.
     pub fn see_time(&mut self, now: SystemTime) {
         self.machine.is_expired = self.proof_ends().is_some_and(|end| end <= now);
+        self.machine.is_other_tpm_gone = self.other_tpm_ends().is_some_and(|end| end <= now);
+    }
+
+    fn other_tpm_ends(&self) -> Option<SystemTime> {
+        from_unix(self.machine.other_tpm.as_ref()?.until?)
+    }
+
+    /// When time alone next changes what the machine is.
+    pub fn next_change(&self, now: SystemTime) -> Option<SystemTime> {
+        self.proof_ends().into_iter().chain(self.other_tpm_ends()).filter(|end| *end > now).min()
+    }
+
+    /// Whether it should have the label `revoked`. What is unknown leaves the label as it is.
+    pub fn is_revoked(&self) -> bool {
+        match self.machine() {
+            Machine::Unknown => !self.may_be_copy && self.node.label(REVOKED).is_some(),
+            machine => machine.is_revoked(),
+        }
+    }
+
+    /// Whether this is a resource that the kubelet manages. `wanted` is None if its owners no longer give it.
+    pub fn is_kubelets(&self, key: &Key, wanted: Option<&str>) -> bool {
+        let is_lost = |current| self.contests.is_lost(&key.name, current, wanted);
+        key.output == Output::Resource && self.node.resources.get(&key.name).is_some_and(is_lost)
+    }
+
+    pub(super) fn lacks_revoked_label(&self) -> bool {
+        self.is_revoked() && self.node.label(REVOKED).is_none()
     }
 
     pub fn proof_ends(&self) -> Option<SystemTime> {
@@ -133,7 +169,7 @@ impl NodeRecord {
             Verification::InGrace { .. } => ReportState::InGrace,
             Verification::Verified(_) => ReportState::Stored,
         };
-        evidence.judge(&self.node, self.machine_label(), report)
+        evidence.judge(&self.node, Some(&self.node.labels).filter(|_| !self.may_be_copy), report)
     }
 
     /// The value that its `machine` label should have. What is unknown leaves the label as it is.
@@ -150,7 +186,7 @@ impl NodeRecord {
     pub fn accepts_report_with(&self, proven: &[String]) -> bool {
         let listed = self.machine.entry().and_then(|entry| entry.endorsement_keys.as_ref());
         let stored = self.machine.proof.as_ref().map(|proof| &proof.keys);
-        self.machine_value() != Machine::Attested.value()
+        (self.machine_value() != Machine::Attested.value() && self.machine.present_other_tpm().is_none())
             || proven.iter().any(|key| listed.or(stored).is_none_or(|keys| keys.contains(key)))
     }
 

@@ -5,13 +5,13 @@ use std::time::{Duration, SystemTime};
 
 use nodevouch_api::Shared;
 use nodevouch_api::nfd::NodeKeys;
-use nodevouch_api::node_report::{NodeReport, NodeReportSpec};
+use nodevouch_api::node_report::{NodeReport, NodeReportSpec, OtherTpm};
 use nodevouch_api::report::Report;
 use nodevouch_api::settings::Settings;
 use nodevouch_api::wanted::Wanted;
 
 use super::machine::Proof;
-use crate::time::{from_unix, unix};
+use crate::time::from_unix;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct CachedReport {
@@ -23,17 +23,18 @@ pub struct CachedReport {
     pub features_digest: u64,
     pub report: Report,
     pub proof: Option<Arc<Proof>>,
+    pub other_tpm: Option<Arc<OtherTpm>>,
     pub silent_since: Option<SystemTime>,
     pub nfd_keys: Option<Shared<NodeKeys>>,
 }
 
-/// Equal for specs in which agents sent the same.
-fn digest(spec: &NodeReportSpec) -> u64 {
-    crate::digest::of((&spec.node_uid, spec.credential, &spec.endorsement_keys, &spec.report))
+/// Equal for specs in which agents sent the same, whichever keys they proved.
+pub(super) fn digest(spec: &NodeReportSpec) -> u64 {
+    crate::digest::of((&spec.node_uid, spec.credential, &spec.report))
 }
 
 /// Whether the time of a proof must be stored. Doing so at a third of its age leaves room for a report to be missed.
-fn needs_renewal(stored: Option<u64>, sent: &NodeReportSpec, settings: &Settings) -> bool {
+pub(super) fn needs_renewal(stored: Option<u64>, sent: &NodeReportSpec, settings: &Settings) -> bool {
     let is_due =
         |(new, max_age): (u64, Duration)| stored.is_none_or(|old| new > old && 3 * (new - old) >= max_age.as_secs());
     sent.proven_at.zip(settings.attestation_max_age).is_some_and(is_due)
@@ -55,13 +56,6 @@ pub fn next_spec(old: &NodeReportSpec, sent: &NodeReportSpec, wanted: &Wanted, s
 }
 
 impl CachedReport {
-    /// Whether storing what an agent has sent would change nothing. The cache has only a digest of the whole.
-    pub fn repeats(&self, sent: &NodeReportSpec, settings: &Settings) -> bool {
-        self.digest == digest(sent)
-            && self.silent_since.is_none()
-            && !needs_renewal(self.proof.as_ref().and_then(|proof| proof.at).map(unix), sent, settings)
-    }
-
     pub fn new(stored: &NodeReport, wanted: &Wanted) -> Self {
         Self::with(stored, stored.spec.report.narrowed(wanted))
     }
@@ -75,6 +69,7 @@ impl CachedReport {
         let (keys, at) = (stored.spec.endorsement_keys.clone(), stored.spec.proven_at.and_then(from_unix));
         Self {
             proof: (!keys.is_empty()).then(|| Arc::new(Proof { keys, at })),
+            other_tpm: stored.spec.other_tpm.clone().map(Arc::new),
             silent_since: stored.spec.silent_since.as_deref().and_then(|time| humantime::parse_rfc3339(time).ok()),
             node_uid,
             resource_version,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nodevouch_api::nfd::rule_name;
 use nodevouch_api::owned_keys::Key;
 
-use super::fate::Fate;
+use super::fate::{Fate, Why};
 use super::resolve::{InvalidValue, NodeState};
 use super::set::RuleSet;
 use crate::brake::{Exposure, ShortUid};
@@ -25,6 +25,8 @@ pub struct RuleCounts {
     pub unknown: usize,
     /// On how many nodes a key has another object's value, by key and that object.
     pub conflicts: BTreeMap<(Key, String), usize>,
+    /// On how many nodes the kubelet manages one of its resources, by key.
+    pub contested: BTreeMap<Key, usize>,
     /// The first node for which it has no valid result.
     pub first_invalid: Option<OnNode>,
     /// The first node on which it cannot be run, so that what it had set there stays.
@@ -47,6 +49,15 @@ pub struct Counts {
 }
 
 impl RuleCounts {
+    /// A line for each of its resources that the kubelet manages.
+    pub fn contests(&self) -> impl Iterator<Item = String> {
+        self.contested.iter().map(|(key, nodes)| {
+            format!(
+                "the kubelet manages {key} on {nodes} nodes, as it does for a device plugin, so it is left alone there"
+            )
+        })
+    }
+
     fn add(&mut self, outcome: Option<&Outcome>) {
         match outcome {
             Some(Outcome::Match) => self.matched += 1,
@@ -108,6 +119,9 @@ impl Counts {
 
     fn add_fate(&mut self, fate: &Fate<'_>, node: ShortUid) {
         if let Some(winner) = &fate.winner {
+            if fate.hold.as_ref().is_some_and(|hold| hold.why == Why::DevicePlugin) {
+                *self.of(&winner.owner.object()).contested.entry(fate.key.clone()).or_default() += 1;
+            }
             for loser in fate.losers.iter().filter(|loser| loser.value != winner.value) {
                 let (name, conflict) = (loser.owner.object(), (fate.key.clone(), winner.owner.object().into_owned()));
                 let conflicts = &mut self.of(&name).conflicts;

@@ -45,6 +45,7 @@ pub enum Why {
     CrdDeleted,
     NotWritable,
     KeyLimit,
+    DevicePlugin,
     /// With the name of the brake.
     Brake(String),
     Denied,
@@ -93,6 +94,7 @@ impl fmt::Display for Hold<'_> {
             Why::CrdDeleted => write!(f, "{owner} was deleted with its CRD, and no rule has named the key since"),
             Why::NotWritable => f.write_str("the controller may no longer write it; see its --writable flags"),
             Why::KeyLimit => write!(f, "one Node may have {MAX_NODE_KEYS} of NFD mode's keys"),
+            Why::DevicePlugin => f.write_str("the kubelet manages that resource, as it does for a device plugin"),
             Why::Brake(name) => {
                 write!(f, "the brake of {name} is engaged; `kubectl nodevouch doctor` shows how to release it")
             }

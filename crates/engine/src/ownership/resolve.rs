@@ -78,8 +78,10 @@ impl RuleSet {
         let marks_role = |key: &Key| {
             key.output == Output::Taint && outputs::read(node, key).is_some() && !outputs::is_present(node, key)
         };
-        let fates =
-            all.into_iter().filter(|(key, _)| !marks_role(key)).map(|(key, offers)| self.decide(key, offers, node));
+        let fates = all
+            .into_iter()
+            .filter(|(key, _)| !marks_role(key))
+            .map(|(key, offers)| self.decide(key, offers, node, state.record));
         resolution.fates = fates.collect();
         limit_node_keys(&mut resolution.fates, state);
         resolution
@@ -92,7 +94,7 @@ impl RuleSet {
         nfd::NodeKeys::new(&fates.iter().filter_map(|fate| Some((fate.key, fate.stored_owner?))).collect())
     }
 
-    fn decide<'a>(&self, key: &'a Key, offers: Offers<'a>, node: &'a Node) -> Fate<'a> {
+    fn decide<'a>(&self, key: &'a Key, offers: Offers<'a>, node: &'a Node, record: &NodeRecord) -> Fate<'a> {
         let Offers { list, is_reserved, holder, is_unearned, removal_brakes, giver, other_inputs, .. } = offers;
         let current = outputs::read(node, key);
         let (mut winner, mut losers, mut keepers) = (None, Vec::new(), Vec::new());
@@ -140,9 +142,14 @@ impl RuleSet {
             fate.hold = Some(Why::NotWritable.into());
             fate.brakes.clear();
         }
+        if fate.changes() && record.is_kubelets(key, fate.wanted()) {
+            fate.hold = Some(Why::DevicePlugin.into());
+            fate.brakes.clear();
+        }
         let may_be_on_node = current.is_some() || !outputs::is_cached(key, &self.settings);
         fate.stored_owner = match (&fate.hold, &fate.winner) {
             _ if is_reserved => None,
+            (Some(Hold { why: Why::DevicePlugin, .. }), _) => None,
             (None, Some(winner)) => winner.owner.on_node(),
             (hold, _) => hold.as_ref().and_then(|hold| hold.owner?.on_node()).or(holder).filter(|_| may_be_on_node),
         };

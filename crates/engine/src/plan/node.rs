@@ -113,7 +113,7 @@ pub fn plan(inputs: &Inputs<'_>, brakes: &mut Brakes) -> Step {
         _ => {}
     }
     record.see_time(inputs.now);
-    plan.again_at = plan.again_at.into_iter().chain(record.proof_ends().filter(|end| *end > inputs.now)).min();
+    plan.again_at = plan.again_at.into_iter().chain(record.next_change(inputs.now)).min();
     let (state, mut ignore) = (NodeState::new(&record, inputs.evaluation.cloned()), |_: &Fate<'_>| ());
     let planner = Planner::run(inputs, &state, brakes, &mut ignore, plan);
     match (planner.keys_to_store(), inputs.live_report) {

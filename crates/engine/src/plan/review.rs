@@ -49,12 +49,12 @@ pub fn rule_set(
 ) -> RuleSet {
     let settings = &catalog.settings;
     // A value that NFD mode has set is no one else's, or a node's file could have a rule refused.
-    let is_on_a_node = |key: &Key| {
-        let is_on_own_list =
-            |record: &NodeRecord| record.nfd_keys.as_ref().is_some_and(|keys| keys.expand().contains_key(key));
-        let mut having = records.iter().filter(|record| outputs::is_present(&record.node, key));
-        having.any(|record| !(settings.writes_nfd_keys() && is_on_own_list(record)))
+    let has = |record: &NodeRecord, key: &Key| {
+        let is_on_own_list = || record.nfd_keys.as_ref().is_some_and(|keys| keys.expand().contains_key(key));
+        outputs::is_present(&record.node, key) && !(settings.writes_nfd_keys() && is_on_own_list())
     };
+    let is_on_a_node = |key: &Key| records.iter().any(|record| has(record, key));
+    let is_left_to_remove = |key: &Key| records.iter().any(|record| has(record, key) && !record.is_kubelets(key, None));
     let mut set = if let Some(crd_uid) = &catalog.crd_uid {
         let rules = accept(&catalog.rules, owned, crd_uid, is_on_a_node);
         let situation = Situation {
@@ -62,7 +62,9 @@ pub fn rule_set(
             rules: &rules,
             crd_uid,
             tombstones: &catalog.tombstones,
-            is_in_use: &|key| may_be_written(key, in_flight) || !outputs::is_cached(key, settings) || is_on_a_node(key),
+            is_in_use: &|key| {
+                may_be_written(key, in_flight) || !outputs::is_cached(key, settings) || is_left_to_remove(key)
+            },
             delay: settings.rule_removal_delay,
             now,
         };

@@ -60,7 +60,7 @@ pub fn rule_status(
         unknown: counts.unknown,
         conditions: vec![
             accepted,
-            problem("Conflicted", ("Conflict", "NoConflict"), conflicts.collect()),
+            problem("Conflicted", ("Conflict", "NoConflict"), conflicts.chain(counts.contests()).collect()),
             problem("Braked", ("MassRemoval", "NotBraked"), braked.into_iter().collect()),
             problem("Denied", ("ChangeDenied", "NotDenied"), denials.collect()),
         ],

@@ -3,12 +3,18 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
+use nodevouch_api::status::PendingRequest;
 
+use super::policy::Obstacle;
 use super::request::{Request, read, sender};
 use crate::evidence::{Cluster, Event};
 
 /// A kubelet waits for its newest request only, and makes another every 15 minutes.
 const PER_SENDER: usize = 16;
+/// Kubernetes has no limit, and no kubelet makes a longer name. Such a request is passed over.
+const MAX_NAME_BYTES: usize = 253;
+/// In the leader's status. Each can take 1 kB.
+const MAX_PUBLISHED: usize = 200;
 
 #[derive(Clone)]
 pub struct Waiting {
@@ -16,10 +22,12 @@ pub struct Waiting {
     /// Empty if no kubelet sent it.
     pub node: String,
     created: i64,
+    /// A later request of its sender has been approved or denied.
+    is_given_up: bool,
     /// Or why it can never be approved.
     pub request: Result<Request, &'static str>,
-    /// The reason that an Event last gave.
-    pub told: String,
+    /// What an Event last gave as the reason.
+    pub told: Option<Obstacle>,
 }
 
 #[derive(Default)]
@@ -34,6 +42,10 @@ pub fn is_pending(object: &CertificateSigningRequest) -> bool {
     !conditions.any(|condition| ["Approved", "Denied", "Failed"].contains(&condition.type_.as_str()))
 }
 
+fn created(object: &CertificateSigningRequest) -> i64 {
+    object.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second())
+}
+
 impl Pending {
     /// Gives the name of a request that is new.
     pub fn on_event(&mut self, event: Event<CertificateSigningRequest>, cluster: &Cluster) -> Option<String> {
@@ -46,6 +58,18 @@ impl Pending {
             }
             Event::Listed(object) | Event::Applied(object) if is_pending(&object) => return self.put(&object, cluster),
             Event::Listed(object) | Event::Applied(object) | Event::Deleted(object) => {
+                let is_answered = !is_pending(&object);
+                // The kubelet has given up its earlier requests, so they are no longer worth a finding.
+                for name in sender(&object.spec)
+                    .filter(|_| is_answered)
+                    .and_then(|node| self.by_sender.get(node))
+                    .into_iter()
+                    .flatten()
+                {
+                    self.by_name
+                        .entry(name.clone())
+                        .and_modify(|earlier| earlier.is_given_up |= earlier.created <= created(&object));
+                }
                 self.remove(&object.metadata.name?)
             }
         }
@@ -54,17 +78,17 @@ impl Pending {
 
     fn put(&mut self, object: &CertificateSigningRequest, cluster: &Cluster) -> Option<String> {
         let (name, uid) = (object.metadata.name.clone()?, object.metadata.uid.clone()?);
-        if self.by_name.get(&name).is_some_and(|known| known.uid == uid) {
+        if name.len() > MAX_NAME_BYTES || self.by_name.get(&name).is_some_and(|known| known.uid == uid) {
             return None;
         }
         self.remove(&name);
         let node = sender(&object.spec).unwrap_or_default().to_owned();
         let node_uid = cluster.record(&node).map(|record| record.node.uid.clone());
         let request = read(object).map(|request| Request { node_uid, ..request });
-        let created = object.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second());
+        let created = created(object);
         let names = self.by_sender.entry(node.clone()).or_default();
         names.insert(names.partition_point(|other| self.by_name[other].created <= created), name.clone());
-        self.by_name.insert(name.clone(), Waiting { uid, node, created, request, told: String::new() });
+        self.by_name.insert(name.clone(), Waiting { uid, node, created, is_given_up: false, request, told: None });
         if names.len() > PER_SENDER {
             self.by_name.remove(&names.pop_front()?);
         }
@@ -82,6 +106,16 @@ impl Pending {
 
     pub fn get_mut(&mut self, name: &str) -> Option<&mut Waiting> {
         self.by_name.get_mut(name)
+    }
+
+    /// For the leader's status.
+    pub fn newest_of_each_node(&self) -> Vec<PendingRequest> {
+        let newest = self.by_sender.iter().filter(|(node, _)| !node.is_empty()).filter_map(|(node, names)| {
+            let name = names.back().filter(|name| !self.by_name[*name].is_given_up)?;
+            let Obstacle { cause, fix } = self.by_name[name].told.clone()?;
+            Some(PendingRequest { name: name.clone(), node: node.clone(), cause, fix: fix.to_owned() })
+        });
+        newest.take(MAX_PUBLISHED).collect()
     }
 
     pub fn names(&self) -> Vec<String> {

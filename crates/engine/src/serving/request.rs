@@ -101,13 +101,12 @@ fn add_extension(request: &mut Request, extension: &ParsedExtension<'_>) -> Resu
 fn add_name(request: &mut Request, name: &GeneralName<'_>) -> Result<(), &'static str> {
     match name {
         GeneralName::DNSName(name) if name.len() <= 253 => request.dns_names.push((*name).to_owned()),
-        GeneralName::IPAddress(bytes) => {
-            let address = <[u8; 4]>::try_from(*bytes)
-                .map(IpAddr::from)
-                .or_else(|_| <[u8; 16]>::try_from(*bytes).map(IpAddr::from));
-            request.addresses.push(address.map_err(|_| "it has a malformed address")?);
-        }
+        GeneralName::IPAddress(bytes) => request.addresses.push(address(bytes).ok_or("it has a malformed address")?),
         _ => return Err("it has an alternative name that is neither a DNS name nor an address"),
     }
     Ok(())
+}
+
+pub(super) fn address(bytes: &[u8]) -> Option<IpAddr> {
+    <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
 }

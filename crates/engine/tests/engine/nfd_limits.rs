@@ -77,3 +77,15 @@ fn a_rule_past_its_budget_or_the_reports_room_is_unknown_and_reported_and_no_oth
         "{problems}"
     );
 }
+
+#[test]
+fn a_few_rules_that_are_too_large_leave_room_for_the_rest_of_their_object() {
+    let patterns: Vec<_> = (0..1000).map(|index| format!("{index}a{{500}}")).collect();
+    let patterns: Vec<_> = patterns.iter().map(String::as_str).collect();
+    let large = json!({"name": "large", "matchFeatures": [term("kernel.config", "X", "InRegexp", &patterns)]});
+    let small = json!({"name": "small", "labels": {"small": "x"}, "matchFeatures": has_card("10de")});
+    for (count, labels) in [(3, "small=x"), (4, "")] {
+        let rules: Value = std::iter::repeat_n(large.clone(), count).chain([small.clone()]).collect();
+        assert_eq!(Fleet::new(1).report(0..1, card("10de")).feature_rule("a", rules).labels(), labels);
+    }
+}

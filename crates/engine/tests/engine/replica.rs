@@ -122,10 +122,11 @@ impl Replica {
         let Ok(write) = arrival.take(self.cluster.record(name).cloned(), world.reports.get(name), world.now) else {
             return false;
         };
+        let is_taken = write.as_ref().is_none_or(|write| write.refused.is_none());
         if let Some(mut write) = write {
             let is_new = |record: &&NodeRecord| record.node.uid == node.uid && record.nfd_keys.is_none();
             if let Some(mut record) = self.cluster.record(name).filter(is_new).cloned()
-                && let Some(rules) = self.leader.in_force().filter(|_| write.report.spec.nfd_keys.is_none())
+                && let Some(rules) = self.leader.in_force().filter(|_| is_taken && write.report.spec.nfd_keys.is_none())
             {
                 record.see_report(
                     Some(CachedReport::whole(&write.report).into()),
@@ -137,7 +138,7 @@ impl Replica {
             }
             world.store_report(write.report);
         }
-        true
+        is_taken
     }
 
     pub fn end_deletions(&mut self, world: &World) {

@@ -8,6 +8,7 @@ use super::Cluster;
 use crate::evidence::event::{Event, ListedNames};
 use crate::evidence::inventory::{CrdCheck, Inventory};
 use crate::evidence::machine::has_label;
+use crate::evidence::record::NodeRecord;
 
 impl Cluster {
     pub fn inventory(&self) -> &Inventory {
@@ -48,8 +49,10 @@ impl Cluster {
         if !self.inventory.see_crd(check, now + self.settings.rule_removal_delay) {
             return Vec::new();
         }
+        // A revocation must be on the Node before its entry is forgotten.
+        let due = self.inventory.deletions().filter(|(_, until)| *until <= now).map(|(name, _)| name.clone());
         let ended: Vec<_> =
-            self.inventory.deletions().filter(|(_, until)| *until <= now).map(|(name, _)| name.clone()).collect();
+            due.filter(|name| !self.record(name).is_some_and(NodeRecord::lacks_revoked_label)).collect();
         let touched = ended.iter().flat_map(|name| self.inventory.neighbours(name)).collect();
         for name in &ended {
             self.inventory.end_deletion(name);
@@ -79,6 +82,7 @@ impl Cluster {
         for name in &names {
             if let Some(record) = self.nodes.get_mut(name) {
                 record.machine.listing = self.inventory.listing(name);
+                record.machine.was_revoked &= record.machine.present_entry().is_none();
                 (record.machine.max_age, record.machine.term_began) =
                     (self.settings.attestation_max_age, self.term_began);
                 record.see_time(now);

@@ -11,11 +11,12 @@ use std::time::SystemTime;
 use nodevouch::kubelet_can_set;
 use nodevouch_api::nfd::{Feature, NodeKeys};
 use nodevouch_api::node_report::{NodeReport, owner_uid};
+use nodevouch_api::owned_keys::Output;
 use nodevouch_api::settings::Settings;
 use nodevouch_api::wanted::Wanted;
 use nodevouch_api::{Node, Pool, SharedValues};
 
-use super::checkpoint::Checkpoint;
+use super::checkpoint::{Checkpoint, short_uid};
 use super::event::Event;
 use super::feature_objects::FeatureObjects;
 use super::flapping::History;
@@ -24,6 +25,7 @@ use super::inventory::Inventory;
 use super::machine::has_label;
 use super::record::{NodeRecord, Verification};
 use super::report::CachedReport;
+use crate::outputs::Changes;
 use crate::time::unix;
 
 /// What an event leads to.
@@ -133,7 +135,8 @@ impl Cluster {
         self.schedulable += usize::from(node.classify().schedulable);
         let old = old.filter(|old| old.node.uid == node.uid);
         let had_machine_label = old.as_ref().map(|old| has_label(&old.node));
-        let record = if let Some(old) = old {
+        let record = if let Some(mut old) = old {
+            old.contests.see_change(&old.node, &node, now);
             let mut record = NodeRecord { node, version, ..*old };
             record.see_report(stored, grace, now);
             record
@@ -237,6 +240,8 @@ impl Cluster {
             record.may_be_copy = !is_checked && has_protected_label(&record.node);
             record.settled = None;
             record.givers = None;
+            record.machine.was_revoked =
+                inherited.as_ref().is_some_and(|checkpoint| checkpoint.revoked.contains(short_uid(&record.node)));
             record.trust_label(stored, self.settings.report_grace, now);
         }
         self.inventory.inherit_crd(inherited.as_ref().and_then(|checkpoint| checkpoint.inventory_crd.clone()));
@@ -266,6 +271,16 @@ impl Cluster {
         let Some(record) = self.record_of(&node) else { return };
         record.settled = Some(if *record.node == node { Arc::clone(&record.node) } else { Arc::new(node) });
         record.may_be_copy &= !copy_checked;
+    }
+
+    /// The leader is about to write these changes.
+    pub fn note_repairs(&mut self, node: &Node, changes: &Changes, now: SystemTime) {
+        let Some(NodeRecord { settled: Some(settled), contests, .. }) = self.record_of(node) else { return };
+        for (name, value) in changes.of(Output::Resource) {
+            if let Some(value) = value.filter(|value| settled.resources.get(name) == Some(value)) {
+                contests.note_repair(name, value, now);
+            }
+        }
     }
 
     pub fn remember_givers(&mut self, node: &Node, givers: Givers) {

@@ -5,57 +5,22 @@
 //! POST /v1/report      the report, and a proof of each secret in the header Nodevouch-Proof
 //! ```
 
+mod keys;
+pub mod wire;
+
 use std::fmt;
 use std::str::FromStr;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use sha2::{Digest, Sha256};
+
+pub use self::keys::{EndorsementKey, KeyKind, SigningKey};
 
 pub const CHALLENGE_PATH: &str = "/v1/challenge";
 pub const PROOF_HEADER: &str = "nodevouch-proof";
-/// A TPM has one RSA key and one ECC key that every tool derives alike.
-pub const MAX_KEYS: usize = 2;
-
-/// What comes before and after the numbers in the PKIX form of RSA 2048 with the exponent 65537, and of P-256.
-const RSA_START: &[u8] = b"\x30\x82\x01\x22\x30\x0d\x06\x09\x2a\x86\x48\x86\xf7\x0d\x01\x01\x01\x05\x00\
-                           \x03\x82\x01\x0f\x00\x30\x82\x01\x0a\x02\x82\x01\x01\x00";
-const RSA_END: &[u8] = b"\x02\x03\x01\x00\x01";
-const ECC_START: &[u8] =
-    b"\x30\x59\x30\x13\x06\x07\x2a\x86\x48\xce\x3d\x02\x01\x06\x08\x2a\x86\x48\xce\x3d\x03\x01\x07\
-                           \x03\x42\x00\x04";
-
-/// The public part of an endorsement key.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum EndorsementKey {
-    /// The modulus.
-    Rsa(Box<[u8; 256]>),
-    /// The point's x, and then its y.
-    Ecc([u8; 64]),
-}
-
-impl EndorsementKey {
-    /// It takes only what [`Self::to_der`] writes, so a key has one hash.
-    pub fn from_der(der: &[u8]) -> Option<Self> {
-        match der.strip_prefix(RSA_START).and_then(|rest| rest.strip_suffix(RSA_END)) {
-            Some(modulus @ [0x80..=0xff, ..]) => Some(Self::Rsa(Box::new(modulus.try_into().ok()?))),
-            _ => Some(Self::Ecc(der.strip_prefix(ECC_START)?.try_into().ok()?)),
-        }
-    }
-
-    pub fn to_der(&self) -> Vec<u8> {
-        match self {
-            Self::Rsa(modulus) => [RSA_START, &modulus[..], RSA_END].concat(),
-            Self::Ecc(point) => [ECC_START, point].concat(),
-        }
-    }
-
-    /// As a NodeMachine lists it.
-    pub fn hash(&self) -> String {
-        Sha256::digest(self.to_der()).iter().fold("sha256:".to_owned(), |text, byte| format!("{text}{byte:02x}"))
-    }
-}
+/// A TPM has six keys from the default templates, and can have more in NV and at persistent handles.
+pub const MAX_KEYS: usize = 16;
 
 pub fn is_key_hash(text: &str) -> bool {
     let is_digit = |byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f');
@@ -83,10 +48,14 @@ impl<'de> Deserialize<'de> for Bytes {
 #[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct ChallengeRequest {
-    /// One or two, each RSA 2048 or P-256 in PKIX DER.
+    /// Up to 16, each RSA 2048, RSA 3072, P-256 or P-384 in PKIX DER.
     pub endorsement_keys: Vec<Bytes>,
     /// The TPM name of any object in that TPM, which TPM2_ActivateCredential needs.
+    #[serde(default)]
     pub object_name: Bytes,
+    /// The TPMT_PUBLIC of nodevouch's signing key in that TPM. With it, objectName is ignored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub object_public: Option<Bytes>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
