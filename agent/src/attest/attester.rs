@@ -59,6 +59,8 @@ pub struct Attester {
     password_file: Option<FlagFile>,
     /// Empty unless the TPM has one.
     password: Vec<u8>,
+    /// The hashes of the keys that have a password of their own. Each try would bring the TPM closer to locking.
+    with_password: BTreeSet<String>,
     lane: Lane,
     /// By template. None for one that the TPM does not support.
     derived: BTreeMap<Vec<u8>, Option<Saved>>,
@@ -87,8 +89,18 @@ impl Identity {
 impl Attester {
     pub fn new(path: &Path, password_file: Option<&Path>) -> Self {
         let password_file = password_file.map(|path| FlagFile::new("--tpm-password-file", path));
-        let (password, derived, keys, object, logged) = Default::default();
-        Self { path: path.to_owned(), password_file, password, lane: Lane::new(TIMEOUT), derived, keys, object, logged }
+        let (password, with_password, derived, keys, object, logged) = Default::default();
+        Self {
+            path: path.to_owned(),
+            password_file,
+            password,
+            with_password,
+            lane: Lane::new(TIMEOUT),
+            derived,
+            keys,
+            object,
+            logged,
+        }
     }
 
     async fn with_tpm<T: Send + 'static>(
@@ -171,6 +183,8 @@ impl Attester {
         for saved in found {
             let Some((public, range)) = templates::read(&saved.public) else { continue };
             match self.keys.iter_mut().find(|key| key.public == public) {
+                // The persistent copy of a key of the high range may have a password of its own.
+                Some(_) if range == Range::High => {}
                 Some(same) => same.saved = saved,
                 None => self.keys.push(Key { public, range, saved }),
             }
@@ -196,6 +210,10 @@ impl Attester {
 
     /// With no challenge, the TPM makes its own.
     async fn activate(&mut self, object: &Saved, key: &Key, challenge: Option<Challenge>) -> io::Result<Vec<u8>> {
+        let hash = key.public.hash();
+        if self.with_password.contains(&hash) {
+            return Err(io::Error::other("it has a password of its own"));
+        }
         let (saved, Key { range, saved: key, .. }, password) = (object.clone(), key.clone(), self.password.clone());
         let activate = move |tpm: &mut Tpm| {
             let Some((object, key)) = commands::load(tpm, &saved)?.zip(commands::load(tpm, &key)?) else {
@@ -207,7 +225,11 @@ impl Attester {
             };
             commands::activate(tpm, &Activation { object, key, range, password: &password }, &challenge).map(Some)
         };
-        self.with_tpm(TIMEOUT, activate).await?.ok_or_else(|| {
+        let result = self.with_tpm(TIMEOUT, activate).await;
+        if result.as_ref().err().and_then(Refused::of).is_some_and(Refused::counts_towards_lockout) {
+            self.with_password.insert(hash);
+        }
+        result?.ok_or_else(|| {
             (self.derived, self.keys, self.object) = Default::default();
             io::Error::other("it has been reset, so its keys must be derived again")
         })

@@ -73,9 +73,13 @@ pub fn read_public(tpm: &mut Tpm, handle: u32) -> io::Result<Saved> {
 pub fn read_nv(tpm: &mut Tpm, index: u32) -> io::Result<Vec<u8>> {
     let answer = tpm.call(NV_READ_PUBLIC, &[index], &[], &[])?;
     // The index's public area ends with its size. The offset is 0.
-    let size = Reader(&answer).sized()?.last_chunk::<2>().copied().unwrap_or_default();
+    let public = Reader(&answer).sized()?;
+    let size = public.last_chunk::<2>().copied().unwrap_or_default();
+    // Without the attribute NO_DA, a wrong password for the index would bring the TPM closer to locking.
+    let is_safe_to_try = public.get(6).is_some_and(|attributes| attributes & 2 != 0);
     let mut read_as = |reader| tpm.call(NV_READ, &[reader, index], &[NO_PASSWORD], &[size, [0; 2]].concat());
-    let answer = unless_refused(read_as(index))?.map_or_else(|| read_as(OWNER), Ok)?;
+    let as_itself = if is_safe_to_try { unless_refused(read_as(index))? } else { None };
+    let answer = as_itself.map_or_else(|| read_as(OWNER), Ok)?;
     Ok(parameters(&answer)?.sized()?.to_vec())
 }
 

@@ -23,6 +23,10 @@ impl Refused {
     pub fn is_about_parameter(&self) -> bool {
         self.code & (FORMAT_ONE | IS_PARAMETER) == FORMAT_ONE | IS_PARAMETER
     }
+
+    pub fn counts_towards_lockout(&self) -> bool {
+        self.code & 0xff == 0x08e
+    }
 }
 
 fn advice(code: u32) -> &'static str {

@@ -141,3 +141,36 @@ fn a_makers_certificate_gives_the_key_that_the_tpm_has() {
         }
     }
 }
+
+#[test]
+fn keys_and_indexes_with_passwords_of_their_own_do_not_lock_the_tpm() {
+    let (cluster, tpm) = (Cluster::start(), Tpm::start());
+    let key = tpm.key_hash("high-rsa2048");
+    let persist = |handle: &str, options: &str| {
+        tpm.script(&format!(
+            "tpm2_flushcontext -t
+             tpm2_createprimary -C e -G rsa2048:aes128cfb -L policy-b -p made-up-word -c own.ctx {options} \
+                 -a 'fixedtpm|fixedparent|sensitivedataorigin|userwithauth|adminwithpolicy|restricted|decrypt'
+             tpm2_evictcontrol -c own.ctx {handle}
+             tpm2_flushcontext -t"
+        ));
+    };
+    let wrong_passwords = || {
+        let properties = tpm.tool("getcap properties-variable");
+        properties.lines().find_map(|line| line.strip_prefix("TPM2_PT_LOCKOUT_COUNTER: ")).unwrap().to_owned()
+    };
+    persist("0x81010012", "");
+    tpm.script("tpm2_nvdefine 0x1c00003 -C o -s 4 -p made-up-word -a 'ownerread|ownerwrite|authread'");
+    tpm.script("printf abcd | tpm2_nvwrite 0x1c00003 -C o -i -");
+    assert!(output(program("nodevouch-agent").args(["--print", "--tpm", &tpm.socket]), "").ok().contains(&key));
+    assert_eq!(wrong_passwords(), "0x0");
+
+    // No template gives this key, so only a try shows its password.
+    tpm.folder.write("unique", b"\x01\0x");
+    persist("0x81010013", "-u unique");
+    let controller = cluster.controller(&[]);
+    let _agent = cluster
+        .start_agent("a", agent(&cluster, &controller, &cluster.join("a"), Some(&tpm.socket)).arg("--interval=1s"));
+    until("it has reported a few times", || controller.metric("reports_total", &["accepted"]) >= 4.0);
+    assert_eq!(wrong_passwords(), "0x1");
+}
