@@ -190,26 +190,25 @@ spec:
         operations: [CREATE, UPDATE, DELETE]
         resources: [nodefeatures]
   matchConditions:
-    - name: is-a-pod
-      expression: "'authentication.kubernetes.io/pod-name' in request.userInfo.?extra.orValue({})"
+    # A pod can also use a token that is not bound to it.
+    - name: is-a-service-account
+      expression: "request.userInfo.username.startsWith('system:serviceaccount:')"
     {{- $exempt := list }}
-    {{- range .Values.policy.nodeFeatureWriters }}
+    {{- range concat (list "kube-system/generic-garbage-collector" "kube-system/namespace-controller") .Values.policy.nodeFeatureWriters }}
     {{- if not (regexMatch "^[-a-z0-9]+/[-.a-z0-9]+$" .) }}
     {{- fail (printf "policy.nodeFeatureWriters: %q is not NAMESPACE/NAME of a service account" .) }}
     {{- end }}
     {{- $exempt = append $exempt (print "system:serviceaccount:" (replace "/" ":" .)) }}
     {{- end }}
-    {{- with $exempt }}
     - name: is-not-exempt
-      expression: {{ printf "!(request.userInfo.username in %s)" (toJson .) | quote }}
-    {{- end }}
+      expression: {{ printf "!(request.userInfo.username in %s)" (toJson $exempt) | quote }}
   validations:
     - message: a pod may write only the NodeFeatures of the Node that it runs on
       reason: Forbidden
       expression: >-
         [object, oldObject].all(side, side == null
         || side.metadata.?labels[?'nfd.node.kubernetes.io/node-name'].orValue('')
-        in request.userInfo.extra[?'authentication.kubernetes.io/node-name'].orValue([]))
+        in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([]))
 ---
 {{ include "nodevouch.policyBinding" "nodevouch-node-features" }}
 {{- end }}

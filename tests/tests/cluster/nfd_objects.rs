@@ -100,8 +100,9 @@ fn the_policy_lets_a_pod_write_only_the_objects_of_its_own_node() {
         pod.merge(&path_of(&own), &relabel("b")),
         pod.merge(&path_of(&other), &relabel("a")),
         pod.delete(&path_of(&other)),
+        pod.with_token(&cluster.token("vendor", "discovery", &[])).delete(&path_of(&other)),
     ];
-    assert_eq!(refused.map(|answer| answer.status), [403; 3]);
+    assert_eq!(refused.map(|answer| answer.status), [403; 4]);
     pod.delete(&path_of(&own)).ok();
     cluster.admin.delete(&path_of(&other)).ok();
 }

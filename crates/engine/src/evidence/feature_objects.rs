@@ -13,9 +13,13 @@ use super::event::Event;
 use crate::digest;
 
 const MAX_PER_NODE: usize = 16;
+/// Of [`Listed::bytes`], so that one Node's objects cannot take the room of all.
+const MAX_KIB_PER_NODE: usize = 1024;
 /// Of [`Listed::bytes`]. That is room for one of NVIDIA's objects on each of 7,000 Nodes.
 const MAX_MIB: usize = 40;
-/// Further objects that are refused are forgotten.
+/// The pools can keep values that are no longer used, so they start anew after this many bytes.
+const MAX_POOLED: usize = 8 * 1024 * 1024;
+/// Further new objects that are refused are forgotten, as are those past [`MAX_PER_NODE`] of one Node.
 const MAX_REFUSED: usize = 4096;
 /// In the leader's status. The others are named in an Event on their Node.
 const MAX_PROBLEMS: usize = 20;
@@ -84,6 +88,7 @@ pub struct FeatureObjects {
     next_deadline: Option<SystemTime>,
     bytes: usize,
     refused: usize,
+    pooled: usize,
     labels: Pool,
     features: SharedValues<FeatureSets>,
 }
@@ -201,7 +206,9 @@ impl FeatureObjects {
         let before = self.of(&node);
         self.edit(&node, |list| list.retain(|one| one.full_name != full_name));
         let new = self.within_limits(&node, full_name.clone(), content);
-        if new.bytes > 0 || self.refused < MAX_REFUSED {
+        let is_known = before.list().iter().any(|one| one.full_name == full_name);
+        let refused_here = before.list().iter().filter(|one| one.bytes == 0).count();
+        if new.bytes > 0 || is_known || (self.refused < MAX_REFUSED && refused_here < MAX_PER_NODE) {
             self.edit(&node, |list| list.push(new));
             self.nodes.insert(full_name, node.clone());
         }
@@ -219,12 +226,19 @@ impl FeatureObjects {
             if self.of(node).list().iter().filter(counts).count() >= MAX_PER_NODE {
                 content =
                     Content::refused(format!("one Node may have {MAX_PER_NODE} NodeFeatures"), spec.features.names());
+            } else if self.of(node).list().iter().map(|one| one.bytes).sum::<usize>() + size > MAX_KIB_PER_NODE * 1024 {
+                let why = format!("one Node's NodeFeatures may take {MAX_KIB_PER_NODE} KiB of memory");
+                content = Content::refused(why, spec.features.names());
             } else if self.bytes + size > MAX_MIB * 1024 * 1024 {
                 content = Content::refused(
                     format!("all NodeFeatures together may take {MAX_MIB} MiB"),
                     spec.features.names(),
                 );
             } else {
+                self.pooled += size;
+                if self.pooled > MAX_POOLED {
+                    (self.pooled, self.labels, self.features) = Default::default();
+                }
                 self.labels.share(&mut spec.labels);
                 self.features.share(&mut spec.features);
                 bytes = size;

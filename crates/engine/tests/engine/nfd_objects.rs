@@ -1,6 +1,7 @@
 //! NodeFeatures as owners.
 
 use nodevouch_api::nfd::object::{FeatureObject, NODE_LABEL};
+use nodevouch_engine::evidence::FeatureObjects;
 use serde_json::{Value, json};
 
 use crate::fleet::{Fleet, card, name, term};
@@ -134,4 +135,24 @@ fn a_feature_that_the_config_does_not_publish_is_hidden_only_from_node_feature_r
     (config.hidden_features, config.custom_rules) = (vec!["pci.*".to_owned()], vec![rule("custom")]);
     config.label_sources.insert("custom".to_owned());
     assert_eq!(fleet.restart().report(0..1, card("1")).feature_rule("r", json!([rule("hidden")])).labels(), "custom=1");
+}
+
+#[test]
+fn one_nodes_objects_take_no_room_from_anothers_and_rewriting_one_takes_no_more() {
+    let mut fleet = Fleet::new(2);
+    for index in 0..60 {
+        let flags: Value = (0..1500).map(|flag| (format!("f.{index}-{flag}"), json!({}))).collect();
+        fleet.put_object(&format!("a/{index}"), 0, json!({"features": {"flags": flags}}));
+    }
+    fleet.work().put_object("b/other", 1, vendors());
+    assert_eq!(fleet.work().count("feature.node.kubernetes.io/given"), 1);
+    let refusals: Vec<_> = fleet.replica.cluster.feature_objects().refusals().map(|(_, why)| why).collect();
+    assert!(refusals.len() == 16 && refusals.iter().all(|why| why.contains("1024 KiB")), "{refusals:?}");
+
+    let mut objects = FeatureObjects::default();
+    for version in 0..300 {
+        fleet.put_object("c/c", 0, json!({"labels": {"large": format!("{version:060000}")}}));
+        objects.add(fleet.world.objects.as_ref().unwrap()["c/c"].clone(), &Default::default());
+    }
+    assert!(format!("{objects:?}").len() < 10_000_000);
 }
