@@ -27,6 +27,8 @@ const GIVERS: [&str; 3] = ["g0", "g1", "g2"];
 const READERS: [&str; 2] = ["r0", "r1"];
 const GPU: &str = "example.com/gpu";
 const READ: &str = "example.com/read";
+/// The config gives it to every node.
+const CUSTOM: &str = "example.org/custom";
 
 type Checked = Result<(), String>;
 
@@ -75,7 +77,9 @@ struct History {
 
 /// Gives the number of removals that were checked, or the log of a history that broke an invariant.
 pub fn run(seed: u64) -> Result<usize, String> {
-    let config = Config { label_sources: [].into(), ..Config::default() };
+    let custom = json!({"name": "c", "labels": {CUSTOM: "x"}, "matchFeatures": [{"feature": "pci.device"}]});
+    let config =
+        Config { label_sources: ["custom".to_owned()].into(), custom_rules: vec![custom], ..Config::default() };
     let settings = Arc::new(Settings {
         rule_removal_delay: DELAY,
         report_grace: Duration::from_hours(1000),
@@ -161,6 +165,7 @@ impl History {
             ),
             15 if role == 0 => self.make_a_mistake()?,
             15 => self.load_every_driver()?,
+            16 if role == 0 => self.leave_the_config_out()?,
             _ => self.world.now += Duration::from_secs(self.random.choice([1, 20, 70]).unwrap()),
         }
         Ok(())
@@ -240,6 +245,23 @@ impl History {
         self.catch_up()?;
         self.is_excused = false;
         Ok(())
+    }
+
+    fn leave_the_config_out(&mut self) -> Checked {
+        NODES.into_iter().for_each(|name| self.report(name, Some(true)));
+        self.come_to_rest()?;
+        let right = Arc::clone(&self.settings);
+        Arc::make_mut(&mut self.settings).nfd.as_mut().unwrap().config.custom_rules.clear();
+        self.fail_over();
+        self.catch_up()?;
+        self.world.now += 2 * DELAY;
+        self.catch_up()?;
+        if self.world.nodes.values().any(|node| node.label(CUSTOM).is_none()) {
+            return Err("a slip in the config has passed the brake".to_owned());
+        }
+        self.settings = right;
+        self.fail_over();
+        self.catch_up()
     }
 
     /// Every node is tainted, and then all report their GPUs together.
