@@ -50,6 +50,8 @@ pub fn measure(count: usize) -> Figures {
         "",
     );
 
+    // The cold start patches each Node once, which is no part of this count.
+    until_labelled(&controller);
     let (bundle, before) = (cluster.bundle(), calls(&cluster));
     let unlabelled = cluster.node(&name(count - 1));
     timed(&format!("{count} such nodes report"), || {
@@ -123,7 +125,8 @@ fn measure_start(cluster: &Cluster, count: usize, unlabelled: &Value, figures: &
             until_labelled(controller);
             controller.process.cpu_seconds()
         });
-        assert_eq!(cluster.count("!nvidia.com/gpu.count"), 0);
+        // The last patches have left the queue, and may still be under way.
+        until_equal(|| cluster.count("!nvidia.com/gpu.count"), 0);
         running.unwrap().process.stop(Signal::SIGTERM);
         turn
     };
