@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use nodevouch_api::Node;
-use nodevouch_api::nfd::object::NODE_LABEL;
+use nodevouch_api::nfd::NODE_LABEL;
 use nodevouch_api::nfd::{Config, NodeKeys};
 use nodevouch_api::node_report::{NodeReport, NodeReportSpec};
 use nodevouch_api::owned_keys::{KnownFeatureRules, Output};

@@ -27,7 +27,7 @@ pub fn feature_rule(name: &str, rules: Value) -> Value {
 
 /// As NVIDIA's gpu-feature-discovery names it.
 pub fn feature_object(namespace: &str, node: &str, spec: Value) -> Value {
-    let labels = json!({nodevouch_api::nfd::object::NODE_LABEL: node});
+    let labels = json!({nodevouch_api::nfd::NODE_LABEL: node});
     let metadata = json!({"name": format!("features-for-{node}"), "namespace": namespace, "labels": labels});
     json!({"apiVersion": nodevouch_api::nfd::API_VERSION, "kind": "NodeFeature", "metadata": metadata, "spec": spec})
 }

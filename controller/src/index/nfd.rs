@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use nodevouch_api::nfd::object::{FeatureObject, NODE_LABEL};
+use nodevouch_api::nfd::NODE_LABEL;
+use nodevouch_api::nfd::object::FeatureObject;
 use nodevouch_api::owned_keys::{CONFIG_MAP, StoredKeys};
 use nodevouch_client::{ApiError, Client, FEATURE_OBJECTS, FEATURE_RULES};
 use nodevouch_engine::evidence::Cluster;

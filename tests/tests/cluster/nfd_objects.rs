@@ -95,7 +95,7 @@ fn the_policy_lets_a_pod_write_only_the_objects_of_its_own_node() {
     until("the policy is in force", || pod.apply(&other).text.contains("only the NodeFeatures of the Node"));
     until_equal(|| pod.apply(&own).status / 100, 2);
     operator.apply(&other).ok();
-    let relabel = |node| json!({"metadata": {"labels": {nodevouch_api::nfd::object::NODE_LABEL: node}}});
+    let relabel = |node| json!({"metadata": {"labels": {nodevouch_api::nfd::NODE_LABEL: node}}});
     let refused = [
         pod.merge(&path_of(&own), &relabel("b")),
         pod.merge(&path_of(&other), &relabel("a")),

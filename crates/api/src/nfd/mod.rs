@@ -16,6 +16,8 @@ pub use selection::Selection;
 
 /// What a key with no prefix gets.
 pub const PREFIX: &str = "feature.node.kubernetes.io/";
+/// It names the Node that a NodeFeature is for.
+pub const NODE_LABEL: &str = "nfd.node.kubernetes.io/node-name";
 pub const USB: &str = "usb.device";
 pub const API_VERSION: &str = "nfd.k8s-sigs.io/v1alpha1";
 pub const RULES_CRD: &str = "nodefeaturerules.nfd.k8s-sigs.io";

@@ -8,11 +8,10 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
+use super::NODE_LABEL;
 use crate::text::excerpt;
 use crate::{Pairs, Shared, nullable};
 
-/// It names the Node that an object is for.
-pub const NODE_LABEL: &str = "nfd.node.kubernetes.io/node-name";
 /// Of one spec as JSON. NVIDIA's has 2 kB.
 const MAX_SPEC_KIB: usize = 64;
 /// As many as one Node may have.

@@ -1,6 +1,7 @@
 //! NodeFeatures as owners.
 
-use nodevouch_api::nfd::object::{FeatureObject, NODE_LABEL};
+use nodevouch_api::nfd::NODE_LABEL;
+use nodevouch_api::nfd::object::FeatureObject;
 use nodevouch_engine::evidence::FeatureObjects;
 use serde_json::{Value, json};
 
