@@ -16,8 +16,10 @@ use crate::url::{ControllerUrl, server_name};
 
 /// Reports this node's hostname and facts to the nodevouch controller.
 #[derive(Debug, clap::Parser)]
-#[command(name = "nodevouch-agent", version)]
+#[command(name = "nodevouch-agent", version, subcommand_negates_reqs = true)]
 pub struct Flags {
+    #[command(subcommand)]
+    pub command: Option<Command>,
     /// Where the controller is, such as https://nodevouch.nodevouch.svc
     #[arg(long, value_name = "URL", required_unless_present_any = ["print", "probe"])]
     #[allow(rustdoc::bare_urls)]
@@ -72,6 +74,43 @@ pub struct Flags {
     pub probe: Option<Probe>,
     #[command(flatten)]
     pub sources: SourceFlags,
+    #[command(flatten)]
+    pub logs: LogFlags,
+}
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Get this machine's name and its kubelet's credential by its TPM, and print the name
+    Join(JoinFlags),
+}
+
+#[derive(Debug, clap::Args)]
+pub struct JoinFlags {
+    /// The API server, such as https://192.0.2.1:6443
+    #[arg(long, value_name = "URL")]
+    #[allow(rustdoc::bare_urls)]
+    pub server: ControllerUrl,
+    /// The cluster's CA
+    #[arg(long, value_name = "FILE")]
+    pub ca_file: PathBuf,
+    /// A bootstrap token of the group system:bootstrappers:nodevouch
+    #[arg(long, value_name = "FILE")]
+    pub token_file: PathBuf,
+    /// The TPM 2.0. It is a device or a Unix socket
+    #[arg(long, value_name = "PATH", default_value = "/dev/tpmrm0")]
+    pub tpm: PathBuf,
+    /// A file with the password of the TPM's endorsement hierarchy. It is used only if the TPM has one
+    #[arg(long, value_name = "FILE")]
+    pub tpm_password_file: Option<PathBuf>,
+    /// Where to write the kubeconfig, for kubeadm join --discovery-file
+    #[arg(long, value_name = "FILE")]
+    pub output: PathBuf,
+    /// While the machine is not enrolled, suggest this name for it, not the kernel's hostname
+    #[arg(long, value_name = "NAME", value_parser = hostname)]
+    pub hostname: Option<String>,
+    /// Give up after this time
+    #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = at_least::<1>)]
+    pub timeout: Duration,
     #[command(flatten)]
     pub logs: LogFlags,
 }

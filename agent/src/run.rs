@@ -10,8 +10,8 @@ use tracing::{info, warn};
 
 use crate::attest::Offer;
 use crate::collect::Collector;
-use crate::flags::Flags;
-use crate::health;
+use crate::flags::{Command, Flags};
+use crate::{health, join};
 use crate::reporter::Reporter;
 use crate::send::{Schedule, SendError};
 
@@ -27,11 +27,14 @@ pub async fn run(flags: Flags) -> Outcome {
     let stop = stop_requested()?;
     tokio::select! {
         outcome = work(&flags) => outcome,
-        () = stop => if flags.once || flags.print { Err("stopped by a signal".into()) } else { Ok(()) },
+        () = stop => if flags.once || flags.print || flags.command.is_some() { Err("stopped by a signal".into()) } else { Ok(()) },
     }
 }
 
 async fn work(flags: &Flags) -> Outcome {
+    if let Some(Command::Join(flags)) = &flags.command {
+        return Ok(join::run(flags).await?);
+    }
     let mut collector = flags.collector()?;
     if flags.print {
         return print_report(flags, &mut collector).await;

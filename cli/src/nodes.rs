@@ -38,7 +38,7 @@ pub fn records_with_inventory(
     let mut records: Vec<_> = nodes.iter().map(|node| record(node, reports)).collect();
     let mut inventory = Inventory::default();
     match source.visit(|machine: NodeMachine| drop(inventory.put(machine))) {
-        Ok(()) if reports.is_ok() => inventory.join(&mut records, settings.attestation_max_age, SystemTime::now()),
+        Ok(()) if reports.is_ok() => inventory.join(&mut records, settings, SystemTime::now()),
         Err(error) if records.iter().any(|record| record.machine_label().is_some()) => {
             note(format!("the inventory is taken as unknown: {error}"));
         }

@@ -73,6 +73,15 @@ pub struct Flags {
     /// How long a TPM's proof is valid. Use over three times the agents' --interval. The default is no limit
     #[arg(long, value_name = "DURATION", value_parser = at_least::<1>)]
     attestation_max_age: Option<Duration>,
+    /// Treat a Node that has no NodeMachine as unproven
+    #[arg(long)]
+    require_machines: bool,
+    /// Mark the requests for a kubelet's credential that kube-controller-manager may approve. It needs the chart's policy
+    #[arg(long)]
+    join_guard: bool,
+    /// Give a kubelet's credential to each machine that proves an enrolled TPM
+    #[arg(long)]
+    join: bool,
     /// Cordon the nodes that have a control-plane taint. Nothing is ever uncordoned
     #[arg(long)]
     mark_unschedulable: bool,
@@ -268,6 +277,9 @@ impl Flags {
                 resources: given(&writable.writable_resources),
             },
             attestation_max_age: self.attestation_max_age,
+            require_machines: self.require_machines,
+            join_guard: self.join_guard,
+            join: self.join,
             nfd: self.nfd.settings()?,
         })
     }

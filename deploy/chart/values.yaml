@@ -37,6 +37,13 @@ silentAfter: 15m
 serviceEndpoints: false
 # -- How old a TPM's last proof may be before its node is unproven, such as 1h. Empty for no limit
 attestationMaxAge: ""
+# -- Treat a Node that has no NodeMachine as unproven, so that it keeps the startup taint and gets no certificate
+requireMachines: false
+join:
+  # -- Let kube-controller-manager approve a kubelet's credential only once the controller has cleared it. It needs Kubernetes 1.30
+  guard: false
+  # -- Give a kubelet's credential to each machine that proves an enrolled TPM. It needs Kubernetes 1.30, and controller.nodeSelector must select control planes by a protected label
+  enabled: false
 servingCertificates:
   # -- Approve verified nodes' requests for kubelet serving certificates. The controller gets the right to do so only with this value
   approve: false

@@ -165,6 +165,25 @@ tests:
               summary: An attested node's reports come with no valid proof. Its TPM has failed, or another machine has its credential. The Node's Events say which node.
   - interval: 1m
     input_series:
+      - {series: 'nodevouch_client_requests_total{outcome="refused"}', values: '0+0x20 1+0x40'}
+      - {series: 'nodevouch_client_requests_pending', values: '0+0x20 1+0x40'}
+    alert_rule_test:
+      - {alertname: NodevouchCredentialRefused, eval_time: 19m}
+      - alertname: NodevouchCredentialRefused
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A request for a kubelet's credential was refused. A node cannot renew, or someone tries to take its name. `kubectl nodevouch doctor` says which.
+      - {alertname: NodevouchCredentialPending, eval_time: 45m}
+      - alertname: NodevouchCredentialPending
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: A request for a kubelet's credential stays pending. `kubectl nodevouch doctor` gives the cause.
+  - interval: 1m
+    input_series:
       - {series: 'nodevouch_machines{state="unproven"}', values: '0+0x10 1+0x30'}
     alert_rule_test:
       - {alertname: NodevouchMachineUnproven, eval_time: 19m}

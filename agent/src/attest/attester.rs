@@ -77,6 +77,13 @@ impl Secret {
 }
 
 impl Identity {
+    /// With only the keys that have these hashes.
+    #[must_use]
+    pub fn narrowed(&self, hashes: &[String]) -> Self {
+        let keys = self.keys.iter().filter(|key| hashes.contains(&key.public.hash())).cloned().collect();
+        Self { keys, object: self.object.clone(), ..*self }
+    }
+
     pub fn request(&self) -> ChallengeRequest {
         ChallengeRequest {
             endorsement_keys: self.keys.iter().map(|key| Bytes(key.public.to_der())).collect(),

@@ -8,4 +8,4 @@ pub mod templates;
 mod tpm;
 pub mod wire;
 
-pub use attester::{Attester, Offer, Secret};
+pub use attester::{Attester, Identity, Offer, Secret};

@@ -1,5 +1,6 @@
 //! The files that prove who we are and who the controller is. They rotate, so each attempt reads them afresh.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use http::HeaderValue;
@@ -39,6 +40,10 @@ impl CredentialFiles {
             None => Proof::Token(FlagFile::new("--token-file", flags.token_file.as_ref()?)),
         };
         Some(Self { ca: FlagFile::new("--ca-file", flags.ca_file.as_ref()?), proof })
+    }
+
+    pub fn with_token(ca_file: &Path, token_file: &Path) -> Self {
+        Self { ca: FlagFile::new("--ca-file", ca_file), proof: Proof::Token(FlagFile::new("--token-file", token_file)) }
     }
 
     pub fn read(&self) -> Result<Credentials, FileError> {

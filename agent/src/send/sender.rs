@@ -26,7 +26,7 @@ use tokio_rustls::client::TlsStream;
 use super::credentials::{CredentialFiles, Credentials};
 use crate::attest::Secret;
 use crate::blocking::{Lane, Stuck};
-use crate::flags::Flags;
+use crate::flags::{Flags, JoinFlags};
 use crate::url::ControllerUrl;
 
 /// For reading files, looking up a name, and connecting: each takes milliseconds when it works at all.
@@ -82,15 +82,24 @@ pub struct Sender {
 
 impl Sender {
     pub fn from_flags(flags: &Flags) -> Option<Self> {
-        let url = flags.controller_url.clone()?;
-        Some(Self {
-            server_name: flags.tls_server_name.clone().unwrap_or_else(|| url.host.clone()),
-            url,
-            service_host: flags.service_host,
-            files: CredentialFiles::from_flags(flags)?,
-            reading: Lane::new(STEP_TIMEOUT),
-            lookups: Lane::new(STEP_TIMEOUT),
-        })
+        let sender = Self::new(flags.controller_url.clone()?, CredentialFiles::from_flags(flags)?);
+        let server_name = flags.tls_server_name.clone().unwrap_or(sender.server_name);
+        Some(Self { server_name, service_host: flags.service_host, ..sender })
+    }
+
+    pub fn to_api_server(flags: &JoinFlags) -> Self {
+        Self::new(flags.server.clone(), CredentialFiles::with_token(&flags.ca_file, &flags.token_file))
+    }
+
+    fn new(url: ControllerUrl, files: CredentialFiles) -> Self {
+        let (reading, lookups) = (Lane::new(STEP_TIMEOUT), Lane::new(STEP_TIMEOUT));
+        Self { server_name: url.host.clone(), url, service_host: None, files, reading, lookups }
+    }
+
+    /// With no body it is a GET, and otherwise a POST.
+    pub async fn call(&self, path: &str, body: Option<&Value>) -> Result<Value, SendError> {
+        let request = Request::builder().method(if body.is_some() { "POST" } else { "GET" }).uri(self.url.path_to(path));
+        self.post(request, body.map(Value::to_string).unwrap_or_default()).await
     }
 
     pub async fn credentials(&self) -> Result<Credentials, SendError> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::flags::Flags;
 use crate::index::{Index, Watcher};
-use crate::reconcile::{Elector, InForce, Writer, hosts, machines, nodes, rules, serving, status};
+use crate::reconcile::{Elector, InForce, Writer, hosts, join, machines, nodes, rules, serving, status};
 use crate::telemetry::Telemetry;
 use crate::telemetry::readiness::INSTALLATION;
 
@@ -51,6 +51,7 @@ impl Leader<'_> {
             nodes::run(writer, index, &in_force, telemetry),
             status::run(writer, index, &in_force, &telemetry.events, namespace),
             hosts::run(writer, index, watcher, &telemetry.events, &flags.hosts),
+            join::run(writer, index, &in_force, watcher, telemetry, namespace),
             machines::run(writer, index, &in_force),
             serving::run(writer, index, &in_force, watcher, telemetry, serving_policy.as_ref()),
         );

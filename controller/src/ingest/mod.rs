@@ -1,6 +1,6 @@
 //! Takes reports in: serve, verify, attest, store.
 
-mod attest;
+pub mod attest;
 mod refusal;
 pub mod report;
 pub mod serve;

@@ -14,7 +14,8 @@ pub struct InForce {
     pub first_attempt: SetOnce<()>,
     /// None until the NodeFeatureRules have been read.
     pub nfd_problems: Mutex<Option<Vec<NfdProblem>>>,
-    pub pending_requests: Mutex<Vec<PendingRequest>>,
+    pub serving_requests: Mutex<Vec<PendingRequest>>,
+    pub client_requests: Mutex<Vec<PendingRequest>>,
     /// Marked when a Node has met a brake, or when something that the leader publishes has changed.
     pub changed: watch::Sender<()>,
 }
@@ -25,7 +26,8 @@ impl InForce {
             leader: Leader::new(&index.settings, index.nfd_worker.clone()).into(),
             first_attempt: SetOnce::new(),
             nfd_problems: Mutex::default(),
-            pending_requests: Mutex::default(),
+            serving_requests: Mutex::default(),
+            client_requests: Mutex::default(),
             changed: watch::Sender::default(),
         }
     }

@@ -1,9 +1,11 @@
 //! The leader's work. Each job runs on the one [`runner`], and writes through the one [`Writer`].
 
+mod approval;
 mod election;
 pub mod hosts;
 mod in_force;
 pub mod installation;
+pub mod join;
 mod lease;
 pub mod machines;
 pub mod nodes;

@@ -61,7 +61,7 @@ async fn publish(
         settings: (*index.settings).clone(),
         denied: lock(&in_force.leader).denials.summary(),
         inventory_lost: index.read(|cluster| cluster.inventory().is_lost()),
-        pending_requests: lock(&in_force.pending_requests).clone(),
+        pending_requests: [&in_force.serving_requests, &in_force.client_requests].map(|all| lock(all).clone()).concat(),
         nfd,
     };
     let text = serde_json::json!(status).to_string();

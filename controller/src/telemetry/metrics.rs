@@ -42,6 +42,8 @@ pub struct Metrics {
     pub owned_keys_broken: Gauge,
     pub serving_requests_pending: Gauge,
     pub serving_requests_approved: Counter,
+    pub client_requests_pending: Gauge,
+    client_requests: Labelled<Counter>,
 }
 
 impl Metrics {
@@ -69,8 +71,13 @@ impl Metrics {
             owned_keys_broken: Gauge::default(),
             serving_requests_pending: Gauge::default(),
             serving_requests_approved: Counter::default(),
+            client_requests_pending: Gauge::default(),
+            client_requests: Family::default(),
         };
         // A series that starts at zero shows its first increase.
+        for outcome in ["cleared", "approved", "refused"] {
+            drop(metrics.client_requests.get_or_create(&vec![("outcome", outcome.to_owned())]));
+        }
         for kind in DEVICE_KINDS {
             metrics.devices_lost(kind, 0);
         }
@@ -100,6 +107,10 @@ impl Metrics {
     pub fn patch(&self, outcome: &str, took: Duration) {
         self.patches.get_or_create(&labels([("outcome", outcome)])).inc();
         self.patch_seconds.observe(took.as_secs_f64());
+    }
+
+    pub fn client_request(&self, outcome: &str) {
+        self.client_requests.get_or_create(&vec![("outcome", outcome.to_owned())]).inc();
     }
 
     pub fn watch_error(&self, resource: &str) {
@@ -133,6 +144,7 @@ impl Metrics {
             &self.nodes_denied,
             &self.owned_keys_broken,
             &self.serving_requests_pending,
+            &self.client_requests_pending,
         ] {
             gauge.set(0);
         }
@@ -159,6 +171,9 @@ impl Metrics {
         let (pending, approved) = (self.serving_requests_pending.clone(), self.serving_requests_approved.clone());
         all.register("serving_requests_pending", "Kubelets' requests for serving certificates that wait", pending);
         all.register("serving_requests_approved", "Such requests that were approved", approved);
+        let (pending, reviewed) = (self.client_requests_pending.clone(), self.client_requests.clone());
+        all.register("client_requests_pending", "Names whose newest request for a credential waits or is refused", pending);
+        all.register("client_requests", "Requests for a kubelet's credential, by outcome", reviewed);
         all.register("rule_accepted", "Whether a rule is accepted", self.rules_accepted.clone());
         all.register("rule_braked", "Whether a rule's brake is engaged", self.rules_braked.clone());
     }

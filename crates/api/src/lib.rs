@@ -5,6 +5,7 @@ pub mod attestation;
 #[cfg(feature = "kubernetes")]
 pub mod crds;
 pub mod devices;
+pub mod join;
 pub mod labels;
 #[cfg(feature = "kubernetes")]
 pub mod machine;

@@ -41,6 +41,10 @@ impl Node {
         self.labels.get(key)
     }
 
+    pub fn is_ready(&self) -> bool {
+        self.conditions.get("Ready") == Some("True")
+    }
+
     /// Windows, Fargate and virtual nodes cannot. A node can claim to be one.
     pub fn can_run_agent(&self) -> bool {
         let is_virtual = self.classify().reasons.iter().any(|reason| reason.code == nodevouch::ReasonCode::VirtualNode);

@@ -22,6 +22,12 @@ pub struct Settings {
     /// How long a proof of a TPM lasts. None is for ever.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attestation_max_age: Option<Duration>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub require_machines: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub join_guard: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub join: bool,
     /// None unless NFD mode is on.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub nfd: Option<nfd::Settings>,
@@ -47,6 +53,9 @@ impl Default for Settings {
             brake: BrakeSettings { enabled: true, nodes: 10, percent: 25, window: Duration::from_mins(10) },
             writable: Writable { labels: vec!["*".to_owned()], ..Writable::default() },
             attestation_max_age: None,
+            require_machines: false,
+            join_guard: false,
+            join: false,
             nfd: None,
         }
     }

@@ -107,6 +107,10 @@ impl<K: DeserializeOwned> Api<K> {
         optional(self.client.fetch(Request::delete(self.path_of(name)).body(Vec::new())).await).map(drop)
     }
 
+    pub async fn merge(&self, name: &str, patch: &impl Serialize) -> Result<K, ApiError> {
+        self.send(self.request(Method::PATCH, &self.path_of(name)), MERGE_PATCH, patch).await
+    }
+
     pub async fn merge_status(&self, name: &str, patch: &impl Serialize) -> Result<K, ApiError> {
         self.send(self.request(Method::PATCH, &format!("{}/status", self.path_of(name))), MERGE_PATCH, patch).await
     }

@@ -88,6 +88,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A Node is not the machine that its NodeMachine names. `kubectl get nodemachines` gives the reason.
+      - alert: NodevouchCredentialRefused
+        expr: sum(increase(nodevouch_client_requests_total{outcome="refused"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A request for a kubelet's credential was refused. A node cannot renew, or someone tries to take its name. `kubectl nodevouch doctor` says which.
+      - alert: NodevouchCredentialPending
+        expr: max(nodevouch_client_requests_pending) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A request for a kubelet's credential stays pending. `kubectl nodevouch doctor` gives the cause.
       - alert: NodevouchDeviceLost
         expr: sum(increase(nodevouch_devices_lost_total{kind="pci"}[30m])) > 0
         labels: {severity: warning}

@@ -116,6 +116,15 @@ spec:
             - --accept-kubelet-certificates
             {{- end }}
             - {{ printf "--silent-after=%s" .Values.silentAfter | quote }}
+            {{- if .Values.requireMachines }}
+            - --require-machines
+            {{- end }}
+            {{- if .Values.join.guard }}
+            - --join-guard
+            {{- end }}
+            {{- if .Values.join.enabled }}
+            - --join
+            {{- end }}
             {{- with .Values.attestationMaxAge }}
             - {{ printf "--attestation-max-age=%s" . | quote }}
             {{- end }}

@@ -39,8 +39,9 @@ pub fn markers() -> String {
 }
 
 /// From the program's own `-h`.
-pub fn flags(name: &str) -> String {
-    let help = output(program(name).arg("-h"), "").ok();
+pub fn flags(command: &str) -> String {
+    let words: Vec<_> = command.split(' ').collect();
+    let help = output(program(words[0]).args(&words[1..]).arg("-h"), "").ok();
     let options = help.split_once("Options:\n").unwrap().1.split_whitespace().collect::<Vec<_>>().join(" ");
     // Each of our flags has a variable, and its entry is the text from the flag to there, and the default after it.
     let mut rows = Vec::new();

@@ -37,9 +37,10 @@ pub fn run(check: bool) -> bool {
     keep("deploy/chart/files/reserved.json", format!("{:#}\n", reserved::for_policy()));
     keep("deploy/chart/values.schema.json", format!("{:#}\n", values::schema(&values)));
     let plain = ["crds", "rbac", "controller", "agent"].map(|name| ("manifests", name));
-    for (folder, name) in plain.into_iter().chain([("confined", "policy"), ("confined", "flowschema")]) {
+    for (folder, name) in plain.into_iter().chain([("confined", "policy"), ("confined", "flowschema"), ("guarded", "join")]) {
         let mut helm =
             helm(&["template", "nodevouch", "--namespace=nodevouch", &format!("--show-only=templates/{name}.yaml")]);
+        helm.arg(format!("--set=join.guard={}", folder == "guarded"));
         let rendered = output(helm.arg("--kube-version=1.30.0").arg(repository("deploy/chart")), "").ok();
         let lines = rendered.lines().filter(|line| !line.starts_with("# Source:") && !line.trim().is_empty());
         keep(&format!("deploy/{folder}/{name}.yaml"), lines.fold(HEADER.to_owned(), |text, line| text + line + "\n"));
@@ -49,6 +50,7 @@ pub fn run(check: bool) -> bool {
         ("docs/detection.md", "markers", docs::markers()),
         ("docs/configuration.md", "controller", docs::flags("nodevouch-controller")),
         ("docs/configuration.md", "agent", docs::flags("nodevouch-agent")),
+        ("docs/configuration.md", "join", docs::flags("nodevouch-agent join")),
         ("docs/configuration.md", "values", values::table(&values)),
     ] {
         keep(page, docs::replace(&fs::read_to_string(repository(page)).unwrap(), name, &text));

@@ -101,6 +101,16 @@ impl<'a> Controller<'a> {
     }
 
     pub fn not_confined(&self) -> Outcome {
+        if self.has_policy(POLICY)? {
+            return Ok(Vec::new());
+        }
+        let message = "no admission policy confines the controller, so its token can change anything on a Node, or delete one";
+        let fix = "on Kubernetes 1.30 or later, set the chart's policy.confine=true, or apply deploy/confined";
+        Ok(vec![warning(message, Vec::new(), fix).note()])
+    }
+
+    /// Whether the admission policy of this name is there, with a binding that denies.
+    pub fn has_policy(&self, name: &str) -> std::result::Result<bool, String> {
         #[derive(serde::Deserialize)]
         struct Binding {
             spec: BindingSpec,
@@ -113,15 +123,10 @@ impl<'a> Controller<'a> {
         if !self.installation.is_claimed || matches!(self.source, Source::Files(_)) {
             return Err("no controller is known to run in this cluster".to_owned());
         }
-        let policy = self.source.get_as::<IgnoredAny>(POLICIES, "", POLICY);
-        match policy.and_then(|_| self.source.get_as::<Binding>(BINDINGS, "", POLICY)) {
-            Ok(binding) if binding.spec.actions.iter().any(|action| action == "Deny") => Ok(Vec::new()),
-            Ok(_) | Err(Error::Missing(_)) => {
-                let message = "no admission policy confines the controller, so its token can change anything on a \
-                               Node, or delete one";
-                let fix = "on Kubernetes 1.30 or later, set the chart's policy.confine=true, or apply deploy/confined";
-                Ok(vec![warning(message, Vec::new(), fix).note()])
-            }
+        let policy = self.source.get_as::<IgnoredAny>(POLICIES, "", name);
+        match policy.and_then(|_| self.source.get_as::<Binding>(BINDINGS, "", name)) {
+            Ok(binding) => Ok(binding.spec.actions.iter().any(|action| action == "Deny")),
+            Err(Error::Missing(_)) => Ok(false),
             Err(error) => Err(error.to_string()),
         }
     }

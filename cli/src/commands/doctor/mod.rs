@@ -3,6 +3,7 @@
 mod check;
 mod cluster;
 mod controller;
+mod join;
 mod machines;
 mod nfd;
 mod nodes;
@@ -74,12 +75,14 @@ pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
         ("CertificatePending", controller.pending_requests()),
         ("ControllerNotConfined", controller.not_confined()),
     ];
-    let optional = nfd.iter().flat_map(nfd::Nfd::checks).chain(machines::checks(&snapshot));
+    let optional = nfd.iter().flat_map(nfd::Nfd::checks).chain(machines::checks(&snapshot)).chain(join::checks(&snapshot, &controller));
     for (code, outcome) in always.into_iter().chain(optional) {
         match outcome {
             Ok(mut findings) => {
                 findings.retain(|finding| {
-                    finding.nodes.is_empty() || finding.nodes.iter().any(|name| selected.contains(name))
+                    // A request can be for a name that no Node has yet.
+                    let is_shown = |name: &String| selected.contains(name) || snapshot.node(name).is_none();
+                    finding.nodes.is_empty() || finding.nodes.iter().any(is_shown)
                 });
                 diagnosis.passed.extend(findings.is_empty().then_some(code));
                 diagnosis.findings.extend(findings.into_iter().map(|finding| Finding { code, ..finding }));

@@ -4,6 +4,7 @@ mod columns;
 mod live;
 mod row;
 pub mod table;
+mod waiting;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -35,12 +36,16 @@ pub struct Options {
     /// Take the key of one machine from its TPM maker's certificate, in PEM or DER, and use no cluster
     #[arg(long, value_name = "FILE", conflicts_with_all = ["csv", "serving", "selector", "filename"])]
     ek_certificate: Option<PathBuf>,
+    /// Take the machines that have asked to join, and whose TPMs no NodeMachine lists
+    #[arg(long, conflicts_with_all = ["nodes", "csv", "serving", "ek_certificate", "selector"])]
+    waiting: bool,
 }
 
-pub fn run(flags: &Flags, Options { nodes, csv, choices, serving, ek_certificate }: &Options) -> Result<bool> {
+pub fn run(flags: &Flags, Options { nodes, csv, choices, serving, ek_certificate, waiting }: &Options) -> Result<bool> {
     let machines = match (csv, ek_certificate) {
         (Some(path), _) => from_table(path, choices)?,
         (_, Some(path)) => vec![from_certificate(nodes, path)?],
+        _ if *waiting => waiting::machines(&Source::open(flags)?)?,
         _ if nodes.is_empty() && flags.selector.is_none() => {
             return Err(Error::Input("name the Nodes to enroll, select them with -l, or pass --csv FILE".to_owned()));
         }

@@ -11,7 +11,7 @@ use ring::rand::{SystemRandom, generate};
 
 use super::credential;
 use super::master_key::MasterKey;
-use super::ticket::Ticket;
+use super::ticket::{Purpose, Ticket};
 use crate::clock;
 use crate::ingest::refusal::{Code, Refusal};
 use crate::ingest::verify::VerifiedNode;
@@ -53,6 +53,27 @@ impl Challenger {
     }
 
     pub async fn challenge(&self, verified: &VerifiedNode, body: &[u8]) -> Result<Challenges, Refusal> {
+        self.make(Purpose::Report(verified.node()), body, |_| true).await
+    }
+
+    /// For the key with this hash, of those in a host's question. `name` is empty for a machine that is not enrolled.
+    pub async fn challenge_for_join(&self, name: &str, question: &[u8], key: &str) -> Result<Option<Challenge>, Refusal> {
+        Ok(self.make(Purpose::Join(name), question, |offered| offered.hash() == key).await?.challenges.pop())
+    }
+
+    /// Gives the hash of the key that has been proven.
+    pub async fn check_join(&self, name: &str, proof: &str, message: &[u8]) -> Result<String, Refusal> {
+        Ok(self.check_one(Purpose::Join(name), proof, message).await?.key_hash)
+    }
+
+    async fn check_one(&self, purpose: Purpose<'_>, proof: &str, body: &[u8]) -> Result<Ticket, Refusal> {
+        let Proof { ticket, mac } = proof.parse().map_err(invalid)?;
+        let ticket = Ticket::parse(&ticket).ok_or_else(|| invalid("its ticket is malformed"))?;
+        ticket.check(&self.master_key().await?, purpose, (body, &mac), unix(clock::now())).map_err(invalid)?;
+        Ok(ticket)
+    }
+
+    async fn make(&self, purpose: Purpose<'_>, body: &[u8], is_wanted: impl Fn(&EndorsementKey) -> bool) -> Result<Challenges, Refusal> {
         let malformed = || {
             let message = "it takes 1 to 16 endorsementKeys, each RSA 2048, RSA 3072, P-256 or P-384 in PKIX DER, and \
                            the objectPublic of nodevouch's signing key, or an objectName";
@@ -70,17 +91,16 @@ impl Challenger {
             return Err(malformed());
         }
         let master_key = self.master_key().await?;
-        let challenge = |der: &Bytes| {
-            let key = EndorsementKey::from_der(&der.0)?;
+        let keys = endorsement_keys.iter().map(|der| EndorsementKey::from_der(&der.0)).collect::<Option<Vec<_>>>();
+        let challenge = |key: EndorsementKey| {
             let nonce = u128::from_be_bytes(generate(&SystemRandom::new()).ok()?.expose());
             let ticket = Ticket { key_hash: key.hash(), issued: unix(clock::now()), nonce, signing_key };
-            let secret = ticket.secret(&master_key, verified.node());
+            let secret = ticket.secret(&master_key, purpose);
             let (credential, seed) = credential::make(&key, &object_name, secret.as_ref())?;
             Some(Challenge { ticket: ticket.to_string(), credential: Bytes(credential), encrypted_seed: Bytes(seed) })
         };
-        Ok(Challenges {
-            challenges: endorsement_keys.iter().map(challenge).collect::<Option<_>>().ok_or_else(malformed)?,
-        })
+        let challenges = keys.and_then(|keys| keys.into_iter().filter(is_wanted).map(challenge).collect());
+        Ok(Challenges { challenges: challenges.ok_or_else(malformed)? })
     }
 
     /// One proof that does not hold refuses the report.
@@ -90,8 +110,6 @@ impl Challenger {
         headers: &HeaderMap,
         body: &[u8],
     ) -> Result<ProvenKeys, Refusal> {
-        let invalid =
-            |why: &str| Refusal::new(Code::InvalidProof, format!("the proof of its TPM does not hold: {why}"));
         let mut proven = ProvenKeys::default();
         let count = headers.get_all(PROOF_HEADER).iter().count();
         if count > MAX_KEYS {
@@ -100,11 +118,7 @@ impl Challenger {
         }
         let mut signing_key = None;
         for header in headers.get_all(PROOF_HEADER) {
-            let Proof { ticket, mac } = header.to_str().unwrap_or_default().parse().map_err(invalid)?;
-            let ticket = Ticket::parse(&ticket).ok_or_else(|| invalid("its ticket is malformed"))?;
-            ticket
-                .check(&self.master_key().await?, verified.node(), (body, &mac), unix(clock::now()))
-                .map_err(invalid)?;
+            let ticket = self.check_one(Purpose::Report(verified.node()), header.to_str().unwrap_or_default(), body).await?;
             proven.issued = proven.issued.into_iter().chain([ticket.issued]).min();
             if *signing_key.get_or_insert(ticket.signing_key) != ticket.signing_key {
                 return Err(invalid("its tickets are for different signing keys, and so of different TPMs"));
@@ -114,4 +128,8 @@ impl Challenger {
         }
         Ok(proven)
     }
+}
+
+fn invalid(why: &str) -> Refusal {
+    Refusal::new(Code::InvalidProof, format!("the proof of its TPM does not hold: {why}"))
 }

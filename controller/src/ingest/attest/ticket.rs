@@ -13,6 +13,14 @@ const LIFETIME_SECONDS: u64 = 120;
 /// How far the clock of the replica that made a challenge may be ahead.
 const SKEW_SECONDS: u64 = 30;
 
+/// What a proof is for. It is of no use for anything else.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    Report(&'a Node),
+    /// With the Node's name, which is empty for a machine that is not enrolled.
+    Join(&'a str),
+}
+
 /// A caller can change any of it, and then has no secret for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Ticket {
@@ -37,21 +45,25 @@ impl Ticket {
     }
 
     /// No part has a line break in it, so no two purposes, Nodes or tickets give the same input.
-    pub fn secret(&self, master_key: &hmac::Key, node: &Node) -> hmac::Tag {
-        // The first is as earlier releases have it, so that their replicas and ours can check each other's.
-        let purpose = if self.signing_key.is_none() { "challenge 1" } else { "report 2" };
-        hmac::sign(master_key, format!("nodevouch {purpose}\n{}\n{}\n{self}", node.name, node.uid).as_bytes())
+    pub fn secret(&self, master_key: &hmac::Key, purpose: Purpose<'_>) -> hmac::Tag {
+        let purpose = match purpose {
+            // As earlier releases have it, so that their replicas and ours can check each other's.
+            Purpose::Report(node) if self.signing_key.is_none() => format!("challenge 1\n{}\n{}", node.name, node.uid),
+            Purpose::Report(node) => format!("report 2\n{}\n{}", node.name, node.uid),
+            Purpose::Join(name) => format!("join 1\n{name}"),
+        };
+        hmac::sign(master_key, format!("nodevouch {purpose}\n{self}").as_bytes())
     }
 
     pub fn check(
         &self,
         master_key: &hmac::Key,
-        node: &Node,
+        purpose: Purpose<'_>,
         (body, mac): (&[u8], &[u8]),
         now: u64,
     ) -> Result<(), &'static str> {
-        let key = hmac::Key::new(hmac::HMAC_SHA256, self.secret(master_key, node).as_ref());
-        hmac::verify(&key, body, mac).map_err(|_| "it is not for this Node and this report, or not from that TPM")?;
+        let key = hmac::Key::new(hmac::HMAC_SHA256, self.secret(master_key, purpose).as_ref());
+        hmac::verify(&key, body, mac).map_err(|_| "it is not for this Node and this request, or not from that TPM")?;
         let is_current = now <= self.issued.saturating_add(LIFETIME_SECONDS) && self.issued <= now + SKEW_SECONDS;
         if is_current { Ok(()) } else { Err("its challenge has expired, or the replicas' clocks disagree") }
     }
@@ -78,12 +90,13 @@ mod tests {
             nonce: 7,
             signing_key: Some(SigningKey([0; 64])),
         };
-        let secret = hmac::Key::new(hmac::HMAC_SHA256, ticket.secret(&master_key, &node("a", "1")).as_ref());
+        let secret = hmac::Key::new(hmac::HMAC_SHA256, ticket.secret(&master_key, Purpose::Report(&node("a", "1"))).as_ref());
         let mac = hmac::sign(&secret, b"report");
         let holds = |text: &str, node: Node, body: &[u8], now| {
             Ticket::parse(text)
-                .is_some_and(|ticket| ticket.check(&master_key, &node, (body, mac.as_ref()), now).is_ok())
+                .is_some_and(|ticket| ticket.check(&master_key, Purpose::Report(&node), (body, mac.as_ref()), now).is_ok())
         };
+        assert!(ticket.check(&master_key, Purpose::Join("a"), (b"report", mac.as_ref()), 1000).is_err());
         let text = ticket.to_string();
         assert!(holds(&text, node("a", "1"), b"report", 1120));
         assert!(!holds(&text, node("b", "1"), b"report", 1000) && !holds(&text, node("a", "2"), b"report", 1000));

@@ -3,18 +3,20 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::certificates::v1::{CertificateSigningRequest, CertificateSigningRequestCondition};
+use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use nodevouch_api::machine::NodeMachine;
 use nodevouch_api::node_report::NodeReport;
 use nodevouch_client::{ApiError, Object};
 use nodevouch_engine::evidence::{Listing, NodeRecord};
 use nodevouch_engine::serving::{
-    ApiServer, Decision, Obstacle, Pending, Policy, Waiting, decide, is_pending, is_still_as_cached,
+    ApiServer, Decision, Obstacle, Pending, Policy, Waiting, decide, is_still_as_cached,
 };
+use nodevouch_engine::signing_request::is_pending;
 
 use super::api_server;
 use crate::index::Index;
 use crate::lock::lock;
+use crate::reconcile::approval::approve;
 use crate::reconcile::writer::{WriteError, Writer};
 use crate::telemetry::Telemetry;
 use crate::telemetry::events::Event;
@@ -99,7 +101,7 @@ impl Approver<'_> {
     async fn approve(&self, name: &str, waiting: &Waiting, record: &NodeRecord) -> Result<(), WriteError> {
         let (client, node) = (&self.writer.reader, &*record.node);
         let object = client.api::<CertificateSigningRequest>("").find(name).await?;
-        let Some(mut object) =
+        let Some(object) =
             object.filter(|object| object.metadata.uid.as_ref() == Some(&waiting.uid) && is_pending(object))
         else {
             return Ok(());
@@ -118,22 +120,7 @@ impl Approver<'_> {
         }
         let message =
             format!("nodevouch has verified the node {}, and its right to every name in the request", node.name);
-        object.status.get_or_insert_default().conditions.get_or_insert_default().push(
-            CertificateSigningRequestCondition {
-                type_: "Approved".to_owned(),
-                status: "True".to_owned(),
-                reason: Some(APPROVED.to_owned()),
-                message: Some(message),
-                ..CertificateSigningRequestCondition::default()
-            },
-        );
-        let what = format_args!("approve the request {name}");
-        if self
-            .writer
-            .write(what, async |client| client.api("").replace_part(&object, "approval").await)
-            .await?
-            .is_some()
-        {
+        if approve(self.writer, object, APPROVED, message).await? {
             self.telemetry.metrics.serving_requests_approved.inc();
             let message = format!("The request {name} for a serving certificate is approved");
             self.telemetry.events.log_and_publish(Event::on_node(node, APPROVED, &message));

@@ -39,7 +39,7 @@ pub async fn run(
     let requests = watcher.client.api::<CertificateSigningRequest>("").with_field("spec.signerName", SIGNER);
     let publish = |pending: &Pending| {
         let newest = pending.newest_of_each_node();
-        if std::mem::replace(&mut *lock(&in_force.pending_requests), newest.clone()) != newest {
+        if std::mem::replace(&mut *lock(&in_force.serving_requests), newest.clone()) != newest {
             in_force.changed.send_replace(());
         }
     };

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use nodevouch_api::Pool;
+use nodevouch_api::settings::Settings;
 use nodevouch_api::machine::{MachineStatus, NodeMachine, NodeMachineSpec};
 
 use super::event::ListedNames;
@@ -204,15 +205,21 @@ impl Inventory {
         others.map(String::as_str).chain([name]).collect::<BTreeSet<_>>().into_iter().map(str::to_owned).collect()
     }
 
+    /// The names of the entries that list this key, or did a moment ago.
+    pub fn holders_of(&self, key: &str) -> impl Iterator<Item = &String> {
+        self.holders.get(key).into_iter().flatten()
+    }
+
     /// Each key that several entries list, with their names.
     pub fn shared_keys(&self) -> BTreeMap<&String, &BTreeSet<String>> {
         self.holders.iter().filter(|(_, names)| names.len() > 1).collect()
     }
 
     /// Gives each record its entry and the holder of its key, for a reader that has listed everything once and watches nothing.
-    pub fn join(&self, records: &mut [NodeRecord], max_age: Option<Duration>, now: SystemTime) {
+    pub fn join(&self, records: &mut [NodeRecord], settings: &Settings, now: SystemTime) {
         for record in &mut *records {
-            (record.machine.listing, record.machine.max_age) = (self.listing(record.node.name()), max_age);
+            (record.machine.listing, record.machine.max_age) = (self.listing(record.node.name()), settings.attestation_max_age);
+            record.machine.is_required = settings.require_machines;
             record.see_time(now);
         }
         let by_name: HashMap<_, _> = records.iter().map(|record| (record.node.name(), record)).collect();

@@ -42,6 +42,8 @@ pub struct MachineEvidence {
     /// The other Node that has the key which this Node has proven.
     pub key_holder: Option<Arc<str>>,
     pub max_age: Option<Duration>,
+    /// A Node with no entry is unproven.
+    pub is_required: bool,
     /// When this replica became the leader. Only a leader ends a proof that a Node is labelled for.
     pub term_began: Option<SystemTime>,
     pub is_expired: bool,
@@ -76,6 +78,7 @@ pub enum Reason {
     Revoked,
     /// And its NodeMachine has been deleted since.
     WasRevoked,
+    NoEntry,
     OtherNode,
     NotVerified,
     NoProof,
@@ -108,7 +111,7 @@ impl Machine {
 
     /// Whether it is unproven by its entry alone, whatever its report says.
     pub fn is_refused_by_entry(&self) -> bool {
-        matches!(self, Self::Unproven(Reason::OtherNode)) || self.is_revoked()
+        matches!(self, Self::Unproven(Reason::NoEntry | Reason::OtherNode)) || self.is_revoked()
     }
 
     pub fn is_revoked(&self) -> bool {
@@ -120,6 +123,7 @@ impl Reason {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Revoked | Self::WasRevoked => "Revoked",
+            Self::NoEntry => "NoNodeMachine",
             Self::OtherNode => "OtherNode",
             Self::NotVerified => "NotVerified",
             Self::NoProof => "NoProof",
@@ -139,6 +143,7 @@ impl fmt::Display for Reason {
             Self::WasRevoked => {
                 "it was revoked, and its NodeMachine has been deleted. To trust the machine again, apply a new NodeMachine"
             }
+            Self::NoEntry => "it has no NodeMachine, and --require-machines is on. If it is one of yours, enroll it",
             Self::OtherNode => {
                 "its UID is not the nodeUID in its NodeMachine, so the Node has been made again. If this is the right \
                  machine, enroll it again"
@@ -252,6 +257,7 @@ impl MachineEvidence {
                 _ if self.was_revoked || labels.is_some_and(|labels| labels.get(REVOKED).is_some()) => {
                     Machine::Unproven(Reason::WasRevoked)
                 }
+                Listing::Absent if self.is_required => Machine::Unproven(Reason::NoEntry),
                 Listing::Absent => other_tpm.map_or(Machine::NotListed, Machine::Unproven),
                 _ => other_tpm.map_or(Machine::Unknown, Machine::Unproven),
             };

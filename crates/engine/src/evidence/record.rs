@@ -14,7 +14,7 @@ use nodevouch_api::{Node, Shared};
 use super::contests::Contests;
 use super::feature_objects::{Coverage, NodeObjects};
 use super::givers::Givers;
-use super::machine::{Machine, MachineEvidence, ReportState};
+use super::machine::{Listing, Machine, MachineEvidence, ReportState};
 use super::report::CachedReport;
 use crate::time::from_unix;
 
@@ -121,6 +121,11 @@ impl NodeRecord {
     /// When time alone next changes what the machine is.
     pub fn next_change(&self, now: SystemTime) -> Option<SystemTime> {
         self.proof_ends().into_iter().chain(self.other_tpm_ends()).filter(|end| *end > now).min()
+    }
+
+    /// Whether its state is unknown, and it may have a proof to give. A cluster with no inventory at all has none.
+    pub fn may_be_unproven(&self) -> bool {
+        self.machine() == Machine::Unknown && (self.machine.listing != Listing::Unknown || self.machine.is_required)
     }
 
     /// Whether it should have the label `revoked`. What is unknown leaves the label as it is.

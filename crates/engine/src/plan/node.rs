@@ -12,7 +12,7 @@ use nodevouch_api::settings::Settings;
 
 use super::built_in;
 use crate::brake::{Brakes, OwnersKey, ShortUid};
-use crate::evidence::{CachedReport, Giver, Givers, Listing, Machine, NodeRecord, Reason, Verification};
+use crate::evidence::{CachedReport, Giver, Givers, Machine, NodeRecord, Reason, Verification};
 use crate::nfd::Evaluation;
 use crate::outputs::{self, Changes, MAX_NODE_KEYS, cordon, is_protected_label};
 use crate::ownership::{Fate, InvalidValue, NodeState, RuleSet, Why};
@@ -217,8 +217,7 @@ impl<'a> Planner<'a> {
     fn plan_startup_taint(&mut self, rules: &RuleSet) {
         let (record, settings) = (self.state.record, self.inputs.settings);
         let waits_for_owners = self.lacks_taint || (settings.writes_nfd_keys() && self.state.evaluation.is_none());
-        let waits_for_proof = record.machine_value() == Some(Machine::UNPROVEN)
-            || (record.machine() == Machine::Unknown && record.machine.listing != Listing::Unknown);
+        let waits_for_proof = record.machine_value() == Some(Machine::UNPROVEN) || record.may_be_unproven();
         let mut taints = built_in::startup_taints(settings, &record.node).peekable();
         let has_answered = || record.report().is_some_and(|report| report.answers(&rules.wanted));
         if taints.peek().is_some() && !waits_for_owners && !waits_for_proof && has_answered() {

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use x509_parser::extensions::GeneralName;
 
 use super::policy::{canonical, has};
-use super::request::address;
+use crate::signing_request::address;
 
 #[derive(Clone, Debug, Default)]
 pub struct ApiServer {

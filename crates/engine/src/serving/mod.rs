@@ -8,6 +8,6 @@ mod policy;
 mod request;
 
 pub use api_server::ApiServer;
-pub use pending::{Pending, Waiting, is_pending};
+pub use pending::{Pending, Waiting};
 pub use policy::{Decision, Obstacle, Policy, decide, is_still_as_cached};
 pub use request::{Request, SIGNER, read};

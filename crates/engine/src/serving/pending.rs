@@ -6,7 +6,8 @@ use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use nodevouch_api::status::PendingRequest;
 
 use super::policy::Obstacle;
-use super::request::{Request, read, sender};
+use super::request::{Request, read};
+use crate::signing_request::{created, is_pending, sender};
 use crate::evidence::{Cluster, Event};
 
 /// A kubelet waits for its newest request only, and makes another every 15 minutes.
@@ -35,15 +36,6 @@ pub struct Pending {
     by_name: BTreeMap<String, Waiting>,
     /// The oldest first.
     by_sender: BTreeMap<String, VecDeque<String>>,
-}
-
-pub fn is_pending(object: &CertificateSigningRequest) -> bool {
-    let mut conditions = object.status.iter().flat_map(|status| status.conditions.iter().flatten());
-    !conditions.any(|condition| ["Approved", "Denied", "Failed"].contains(&condition.type_.as_str()))
-}
-
-fn created(object: &CertificateSigningRequest) -> i64 {
-    object.metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second())
 }
 
 impl Pending {

@@ -12,7 +12,7 @@ use regex_lite::Regex;
 
 use super::api_server::ApiServer;
 use super::request::Request;
-use crate::evidence::{Cluster, Listing, Machine, NodeRecord, Reason};
+use crate::evidence::{Cluster, Machine, NodeRecord, Reason};
 
 const LIST_IT: &str =
     "if it is this node's, list it in the serving of its NodeMachine, as `enroll NODE --serving` does";
@@ -140,7 +140,7 @@ fn check_node<'a>(request: &Request, cluster: &'a Cluster) -> Result<&'a NodeRec
         _ if is_of_other_tpms_time => {
             Obstacle::new("another machine had the node's credential, and may have sent it", NEXT_REQUEST)
         }
-        Machine::Unknown if record.machine.listing != Listing::Unknown || record.machine_label().is_some() => {
+        Machine::Unknown if record.may_be_unproven() || record.machine_label().is_some() => {
             Obstacle::new("the node's NodeMachine has just been deleted, or cannot be read", "apply the NodeMachine")
         }
         _ if record.is_verified() => return Ok(record),

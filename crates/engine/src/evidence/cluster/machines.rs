@@ -85,6 +85,7 @@ impl Cluster {
                 record.machine.was_revoked &= record.machine.present_entry().is_none();
                 (record.machine.max_age, record.machine.term_began) =
                     (self.settings.attestation_max_age, self.term_began);
+                record.machine.is_required = self.settings.require_machines;
                 record.see_time(now);
             }
         }
