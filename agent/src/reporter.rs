@@ -1,9 +1,10 @@
 //! Delivers a report: with a proof where there is a TPM, and again at once if the answer asks for more.
 
+use nodevouch_api::attestation::Challenges;
 use nodevouch_api::report::Report;
 use tracing::{info, warn};
 
-use crate::attest::{Attester, Offer, Secret};
+use crate::attest::{Attester, BootProver, Offer, Proofs};
 use crate::collect::Collector;
 use crate::flags::Flags;
 use crate::send::{Answer, SendError, Sender};
@@ -14,6 +15,7 @@ const ROUNDS: usize = 3;
 pub struct Reporter {
     pub sender: Sender,
     attester: Option<Attester>,
+    boot: BootProver,
     /// For the next proof.
     offer: Offer,
     /// Why the last report went without a proof, so that a lasting failure is logged once.
@@ -30,7 +32,14 @@ enum Failure {
 impl Reporter {
     pub fn from_flags(flags: &Flags) -> Option<Self> {
         let (sender, attester) = (Sender::from_flags(flags)?, flags.attester());
-        Some(Self { sender, attester, offer: Offer::All, failure: None, has_had_answer: false })
+        Some(Self {
+            sender,
+            attester,
+            boot: BootProver::default(),
+            offer: Offer::All,
+            failure: None,
+            has_had_answer: false,
+        })
     }
 
     /// Whether the last report went without a proof, and the TPM can give one now.
@@ -49,14 +58,14 @@ impl Reporter {
     ) -> Result<(String, Report), SendError> {
         let mut offer = std::mem::replace(&mut self.offer, Offer::All);
         loop {
-            let sent = match self.secrets(&offer).await {
+            let sent = match self.proofs(&offer, collector).await {
                 Ok(Err(Failure::Tpm(_))) if matches!(offer, Offer::Enrolled(_)) => {
                     offer = Offer::All;
                     continue;
                 }
-                Ok(secrets) => {
-                    let secrets = self.note(secrets);
-                    self.send(collector, &mut report, &secrets).await
+                Ok(proofs) => {
+                    let proofs = self.note(proofs);
+                    self.send(collector, &mut report, proofs).await
                 }
                 Err(error) => Err(error),
             };
@@ -74,13 +83,16 @@ impl Reporter {
         &mut self,
         collector: &mut Collector,
         report: &mut Report,
-        secrets: &[Secret],
+        mut proofs: Proofs,
     ) -> Result<String, SendError> {
         let mut rounds = 1..ROUNDS;
         loop {
             // Until the controller has answered, the report lacks what the rules read.
             let Answer { node, wanted, send_again, enrolled_key } =
-                self.sender.send(report, secrets, !self.has_had_answer).await?;
+                self.sender.send(report, &proofs, !self.has_had_answer).await?;
+            if !send_again {
+                self.boot.has_sent_log |= !std::mem::take(&mut proofs.log).is_empty();
+            }
             (self.has_had_answer, self.offer) = (true, enrolled_key.map_or(Offer::All, Offer::Enrolled));
             let mut next = None;
             if let Some(wanted) = wanted.filter(|wanted| *wanted != collector.wanted) {
@@ -96,14 +108,24 @@ impl Reporter {
         }
     }
 
-    async fn secrets(&mut self, offer: &Offer) -> Result<Result<Vec<Secret>, Failure>, SendError> {
-        let Some(attester) = &mut self.attester else { return Ok(Ok(Vec::new())) };
+    async fn proofs(&mut self, offer: &Offer, collector: &mut Collector) -> Result<Result<Proofs, Failure>, SendError> {
+        let Some(attester) = &mut self.attester else { return Ok(Ok(Proofs::default())) };
         let identity = match attester.identify(offer).await {
             Ok(identity) => identity,
             Err(cause) => return Ok(Err(Failure::Tpm(cause))),
         };
         match self.sender.ask_for_challenges(&identity.request()).await {
-            Ok(challenges) => Ok(attester.answer(&identity, challenges).await.map_err(Failure::Tpm)),
+            Ok(Challenges { challenges, quote }) => {
+                let mut proofs = match attester.answer(&identity, challenges).await {
+                    Ok(secrets) => Proofs { secrets, ..Proofs::default() },
+                    Err(cause) => return Ok(Err(Failure::Tpm(cause))),
+                };
+                if let Some(wanted) = quote {
+                    let quoted = attester.quote(&identity, &proofs.secrets[0]).await;
+                    self.boot.add(&mut proofs, quoted, &wanted, collector).await;
+                }
+                Ok(Ok(proofs))
+            }
             // The first is from a controller of an earlier release.
             Err(SendError::Refused { code, message, .. })
                 if code == "NoSuchRoute"
@@ -117,8 +139,8 @@ impl Reporter {
     }
 
     /// Only the controller knows whether this node needs a proof, so a report goes even where there can be none.
-    fn note(&mut self, secrets: Result<Vec<Secret>, Failure>) -> Vec<Secret> {
-        match &secrets {
+    fn note(&mut self, proofs: Result<Proofs, Failure>) -> Proofs {
+        match &proofs {
             Ok(_) if self.failure.is_some() => info!("reports have a proof again"),
             Err(failure @ (Failure::Tpm(cause) | Failure::Controller(cause)))
                 if self.failure.as_ref() != Some(failure) =>
@@ -128,9 +150,9 @@ impl Reporter {
             _ => {}
         }
         self.failure = None;
-        secrets.unwrap_or_else(|failure| {
+        proofs.unwrap_or_else(|failure| {
             self.failure = Some(failure);
-            Vec::new()
+            Proofs::default()
         })
     }
 }

@@ -11,9 +11,9 @@ use tracing::{info, warn};
 use crate::attest::Offer;
 use crate::collect::Collector;
 use crate::flags::{Command, Flags};
-use crate::{health, join};
 use crate::reporter::Reporter;
 use crate::send::{Schedule, SendError};
+use crate::{health, join};
 
 /// How often the health file is touched while a report is under way. A TPM's first keys can take minutes.
 const BEAT: Duration = Duration::from_secs(30);

@@ -33,6 +33,7 @@ pub enum Format {
     Yaml,
     Name,
     Wide,
+    Csv,
 }
 
 #[derive(Debug, clap::Args)]

@@ -43,7 +43,7 @@ impl<'a> Installation<'a> {
     }
 }
 
-/// For where the controller's settings are not known: its defaults, with every key writable.
+/// For where the controller's settings are not known: its defaults, with every key writable and measured boot on.
 pub fn permissive_settings() -> Settings {
-    Settings { writable: Writable::everything(), ..Settings::default() }
+    Settings { writable: Writable::everything(), measured_boot: true, ..Settings::default() }
 }

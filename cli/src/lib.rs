@@ -16,6 +16,7 @@ mod nfd;
 mod nodes;
 pub mod output;
 mod pods;
+mod pools;
 mod rules;
 mod table;
 

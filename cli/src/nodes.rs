@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::Endpoints;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use nodevouch::{Address, Verdict};
 use nodevouch_api::Node;
+use nodevouch_api::labels::MACHINE;
 use nodevouch_api::machine::NodeMachine;
 use nodevouch_api::settings::Settings;
 use nodevouch_engine::evidence::{Inventory, Listing, NodeRecord};
@@ -28,23 +29,39 @@ pub fn record(node: &Node, reports: &Reports) -> NodeRecord {
     record
 }
 
+/// None where the NodeMachines cannot be read.
+pub fn read_inventory(source: &Source, nodes: &[Node]) -> Option<Inventory> {
+    let mut inventory = Inventory::default();
+    let read = source.visit(|machine: NodeMachine| drop(inventory.put(machine)));
+    if let Err(error) = &read
+        && nodes.iter().any(|node| node.label(MACHINE).is_some())
+    {
+        note(format!("the inventory is taken as unknown: {error}"));
+    }
+    read.ok().map(|()| inventory)
+}
+
 /// The records with their NodeMachines. Where those or the reports cannot be read, each `machine` label stands.
+pub fn records(
+    nodes: &[Node],
+    reports: &Reports,
+    inventory: Option<&Inventory>,
+    settings: &Settings,
+) -> Vec<NodeRecord> {
+    let mut records: Vec<_> = nodes.iter().map(|node| record(node, reports)).collect();
+    if let Some(inventory) = inventory.filter(|_| reports.is_ok()) {
+        inventory.join(&mut records, settings, SystemTime::now());
+    }
+    records
+}
+
 pub fn records_with_inventory(
     source: &Source,
     nodes: &[Node],
     reports: &Reports,
     settings: &Settings,
 ) -> Vec<NodeRecord> {
-    let mut records: Vec<_> = nodes.iter().map(|node| record(node, reports)).collect();
-    let mut inventory = Inventory::default();
-    match source.visit(|machine: NodeMachine| drop(inventory.put(machine))) {
-        Ok(()) if reports.is_ok() => inventory.join(&mut records, settings, SystemTime::now()),
-        Err(error) if records.iter().any(|record| record.machine_label().is_some()) => {
-            note(format!("the inventory is taken as unknown: {error}"));
-        }
-        _ => {}
-    }
-    records
+    records(nodes, reports, read_inventory(source, nodes).as_ref(), settings)
 }
 
 pub fn verdict(node: &Node, reports: &Reports) -> Verdict {

@@ -73,6 +73,9 @@ pub struct Flags {
     /// How long a TPM's proof is valid. Use over three times the agents' --interval. The default is no limit
     #[arg(long, value_name = "DURATION", value_parser = at_least::<1>)]
     attestation_max_age: Option<Duration>,
+    /// Have enrolled TPMs prove what their machines booted, for the term boot and the label secure-boot
+    #[arg(long, requires = "attestation_max_age")]
+    measured_boot: bool,
     /// Treat a Node that has no NodeMachine as unproven
     #[arg(long)]
     require_machines: bool,
@@ -277,6 +280,7 @@ impl Flags {
                 resources: given(&writable.writable_resources),
             },
             attestation_max_age: self.attestation_max_age,
+            measured_boot: self.measured_boot,
             require_machines: self.require_machines,
             join_guard: self.join_guard,
             join: self.join,

@@ -37,6 +37,9 @@ silentAfter: 15m
 serviceEndpoints: false
 # -- How old a TPM's last proof may be before its node is unproven, such as 1h. Empty for no limit
 attestationMaxAge: ""
+measuredBoot:
+  # -- Have enrolled TPMs prove what their machines booted. It needs agents with a TPM, and makes the default of attestationMaxAge an hour
+  enabled: false
 # -- Treat a Node that has no NodeMachine as unproven, so that it keeps the startup taint and gets no certificate
 requireMachines: false
 join:

@@ -69,7 +69,7 @@ metadata:
     app.kubernetes.io/name: nodevouch
 rules:
   - apiGroups: [nodevouch.io]
-    resources: [nodereports]
+    resources: [nodereports, nodemachines]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]

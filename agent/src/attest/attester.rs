@@ -8,6 +8,7 @@ use std::time::Duration;
 use nodevouch_api::attestation::{
     Bytes, Challenge, ChallengeRequest, EndorsementKey, KeyKind, MAX_KEYS, Proof, SigningKey,
 };
+use nodevouch_api::boot::{self, Quote};
 use nodevouch_process::files::FlagFile;
 use ring::hmac;
 use tracing::warn;
@@ -252,6 +253,16 @@ impl Attester {
             results.push((format!("the key {}", key.public.hash()), secret));
         }
         self.keep_good(results)
+    }
+
+    /// `first` is the secret of the report's first proof.
+    pub async fn quote(&self, identity: &Identity, first: &Secret) -> Result<Quote, String> {
+        let (saved, nonce) = (identity.object.clone(), boot::nonce(&first.ticket));
+        let quote = move |tpm: &mut Tpm| {
+            let key = commands::load(tpm, &saved)?.ok_or_else(|| io::Error::other("it has been reset"))?;
+            commands::quote(tpm, key, &nonce)
+        };
+        self.with_tpm(TIMEOUT, quote).await.map_err(|error| self.named(error))
     }
 
     /// The hashes of the keys that can be proven. This needs no controller.

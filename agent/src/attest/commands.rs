@@ -4,6 +4,7 @@ use std::io;
 
 use nodevouch_api::attestation::wire::{Reader, SHA256, sized};
 use nodevouch_api::attestation::{Bytes, Challenge};
+use nodevouch_api::boot::{PCRS, Quote};
 
 use super::refused::unless_refused;
 use super::templates::Range;
@@ -14,6 +15,7 @@ const CREATE_PRIMARY: u32 = 0x131;
 const ACTIVATE_CREDENTIAL: u32 = 0x147;
 const NV_READ: u32 = 0x14e;
 const POLICY_SECRET: u32 = 0x151;
+const QUOTE: u32 = 0x158;
 const CONTEXT_LOAD: u32 = 0x161;
 const CONTEXT_SAVE: u32 = 0x162;
 const MAKE_CREDENTIAL: u32 = 0x168;
@@ -138,4 +140,14 @@ pub fn activate(tpm: &mut Tpm, activation: &Activation<'_>, challenge: &Challeng
         tpm.forget(session);
     }
     Ok(parameters(&answer)?.sized()?.to_vec())
+}
+
+pub fn quote(tpm: &mut Tpm, key: u32, nonce: &[u8]) -> io::Result<Quote> {
+    // With no scheme, the key's own is used.
+    let answer = tpm.call(QUOTE, &[key], &[NO_PASSWORD], &[&sized(nonce)[..], b"\x00\x10", PCRS].concat())?;
+    let mut answer = parameters(&answer)?;
+    let (attest, _scheme_and_hash) = (Bytes(answer.sized()?.to_vec()), answer.word()?);
+    let numbers =
+        answer.padded(32).zip(answer.padded(32)).ok_or_else(|| io::Error::other("its signature is malformed"))?;
+    Ok(Quote { attest, signature: Bytes([numbers.0, numbers.1].concat()), ..Quote::default() })
 }

@@ -1,6 +1,7 @@
 //! Proves the TPM's endorsement keys to the controller.
 
 mod attester;
+mod boot;
 mod commands;
 mod refused;
 mod survey;
@@ -9,3 +10,4 @@ mod tpm;
 pub mod wire;
 
 pub use attester::{Attester, Identity, Offer, Secret};
+pub use boot::{BootProver, Proofs};

@@ -13,10 +13,10 @@ use nodevouch_api::wanted::Wanted;
 use tracing::info;
 
 use super::flags::SourceFlags;
-use super::host::Host;
+use super::host::{Host, Selection};
 use super::reading::Reading;
 use super::sources::SOURCES;
-use super::{devices, nfd, pci};
+use super::{devices, nfd, pci, system};
 use crate::blocking::Lane;
 
 /// sysfs answers in microseconds. A source that hangs is waited for once, and after that not until it has ended.
@@ -76,6 +76,11 @@ impl Collector {
             self.read(&mut report, &["pciCounts"], move || pci::counts(&host).map(Reading::whole), add).await;
         }
         report
+    }
+
+    pub async fn boot_log(&mut self) -> io::Result<Vec<u8>> {
+        let host = Host::new(&self.root, Selection::default());
+        self.run("boot", move || system::boot_log(&host)).await
     }
 
     async fn add_devices(&mut self, report: &mut Report, host: &Arc<Host>) {

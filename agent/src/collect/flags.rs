@@ -40,9 +40,10 @@ impl SourceFlags {
             let names = own.chain(asked.filter(|name| !allows(list, name))).filter(|name| check_name(name).is_ok());
             names.map(str::to_owned).collect()
         };
+        let modules: Vec<_> = extend(&self.kernel_modules, "kernel.module.");
         Selection {
             cpu_flags: extend(&self.cpu_flags, "cpu.flag."),
-            kernel_modules: extend(&self.kernel_modules, "kernel.module."),
+            kernel_modules: extend(&modules, "kernel.moduleversion."),
             built_in_modules: extend(&self.kernel_modules, "kernel.builtin."),
             kernel_configs: extend(&self.kernel_configs, "kernel.config."),
             local_facts_dir: self.local_facts_dir.clone(),

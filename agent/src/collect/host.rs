@@ -6,6 +6,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use nodevouch_api::report::LATER_SOURCES;
 use nodevouch_process::files::read_text;
 
 /// A host with thousands of virtual functions or pod interfaces stays far below this.
@@ -36,7 +37,8 @@ impl Selection {
             ("kernel.builtin", &self.built_in_modules),
             ("kernel.config", &self.kernel_configs),
         ];
-        lists.iter().flat_map(|(source, names)| names.iter().map(move |name| format!("{source}.{name}"))).collect()
+        let listed = lists.iter().flat_map(|(source, names)| names.iter().map(move |name| format!("{source}.{name}")));
+        listed.chain(LATER_SOURCES.map(str::to_owned)).collect()
     }
 }
 
@@ -112,6 +114,13 @@ impl Host {
     /// Fails unless there is such a folder. Only then does a missing file in it tell anything about the host.
     pub fn check_folder(&self, path: &str) -> io::Result<()> {
         self.with(path, |path| path.read_dir().map(drop))
+    }
+
+    /// Fails for a folder of sysfs that is empty, since another file system belongs there.
+    pub fn check_mounted(&self, path: &str) -> io::Result<()> {
+        self.with(path, |path| {
+            path.read_dir()?.next().map(drop).ok_or_else(|| io::Error::other("nothing is mounted there"))
+        })
     }
 
     /// The names in a folder, sorted.

@@ -32,6 +32,26 @@ pub fn modules(host: &Host) -> io::Result<Facts> {
     Ok(facts)
 }
 
+/// Few modules have one, but vendors' drivers do.
+pub fn module_versions(host: &Host) -> io::Result<Facts> {
+    let mut facts = Facts::new();
+    for name in host.devices("/sys/module")?.into_iter().filter(|name| allows(&host.selection.kernel_modules, name)) {
+        let version = host.optional(&format!("/sys/module/{name}/version"))?;
+        facts.extend(version.map(|version| fact(format!("kernel.moduleversion.{name}"), version)));
+    }
+    Ok(facts)
+}
+
+/// A kernel that cannot be locked down has no such file.
+pub fn lockdown(host: &Host) -> io::Result<Facts> {
+    let chosen = |modes: &str| Some(modes.split_once('[')?.1.split_once(']')?.0.to_owned());
+    let mode = match unless_absent(host.parse("/sys/kernel/security/lockdown", chosen))? {
+        Some(mode) => mode,
+        None => host.check_mounted("/sys/kernel/security").map(|()| "none".to_owned())?,
+    };
+    Ok(vec![fact("kernel.lockdown", mode)])
+}
+
 /// `modules.builtin` names them all, but needs a mount. sysfs shows those that have a parameter or a version.
 pub fn built_in_modules(host: &Host) -> io::Result<Reading<Facts>> {
     let (mut names, is_allowed) = (BTreeSet::new(), |name: &String| allows(&host.selection.built_in_modules, name));

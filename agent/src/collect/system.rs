@@ -1,10 +1,13 @@
 //! `system.*`. No serial number, UUID or asset tag is ever read.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
+
+use nodevouch_api::boot::MAX_LOG_BYTES;
 
 use super::cpu::FirstProcessor;
-use super::facts::{Facts, fact};
-use super::host::Host;
+use super::facts::{Facts, fact, when};
+use super::host::{Host, unless_absent};
 
 /// What a virtual machine's DMI vendor or product starts with, and the hypervisor's name as systemd gives it.
 const HYPERVISORS: [(&str, &str); 11] = [
@@ -59,9 +62,35 @@ fn is_board(host: &Host) -> io::Result<bool> {
 }
 
 pub fn cgroup(host: &Host) -> io::Result<Facts> {
-    let entries = host.entries("/sys/fs/cgroup")?;
-    if entries.is_empty() {
-        return Err(io::Error::other("/sys/fs/cgroup: nothing is mounted there"));
+    host.check_mounted("/sys/fs/cgroup")?;
+    Ok(vec![fact("system.cgroup", if host.exists("/sys/fs/cgroup/cgroup.controllers")? { 2 } else { 1 })])
+}
+
+pub fn secure_boot(host: &Host) -> io::Result<Facts> {
+    const VARIABLES: &str = "/sys/firmware/efi/efivars";
+    host.check_folder("/sys/class")?;
+    if !host.exists("/sys/firmware/efi")? {
+        return Ok(Facts::new());
     }
-    Ok(vec![fact("system.cgroup", if entries.iter().any(|name| name == "cgroup.controllers") { 2 } else { 1 })])
+    let path = format!("{VARIABLES}/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c");
+    match unless_absent(host.with(&path, |path| read_up_to(path, 8)))? {
+        // Four bytes of attributes come first.
+        Some(variable) => Ok(when(matches!(variable[..], [_, _, _, _, 1]), "system.secureboot")),
+        None => host.check_mounted(VARIABLES).map(|()| Facts::new()),
+    }
+}
+
+pub fn boot_log(host: &Host) -> io::Result<Vec<u8>> {
+    host.with("/sys/kernel/security/tpm0/binary_bios_measurements", |path| match read_up_to(path, MAX_LOG_BYTES + 1)? {
+        log if log.is_empty() => Err(io::Error::other("it is empty")),
+        log if log.len() > MAX_LOG_BYTES => {
+            Err(io::Error::other(format!("it is over the limit of {} KiB", MAX_LOG_BYTES / 1024)))
+        }
+        log => Ok(log),
+    })
+}
+
+fn read_up_to(path: &std::path::Path, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(limit as u64).read_to_end(&mut bytes).map(|_| bytes)
 }

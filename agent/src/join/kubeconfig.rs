@@ -26,8 +26,10 @@ impl Output {
     pub fn prepare(flags: &JoinFlags) -> Result<Self, String> {
         let authority = FlagFile::new("--ca-file", &flags.ca_file).read(|text| Ok(BASE64_STANDARD.encode(text)));
         let server = format!("https://{}{}", flags.server.authority, flags.server.path_to(""));
-        let cluster = json!({"server": server, "certificate-authority-data": authority.map_err(|error| error.to_string())?});
-        let (path, draft) = (flags.output.clone(), flags.output.with_added_extension(format!("{:08x}", fastrand::u32(..))));
+        let cluster =
+            json!({"server": server, "certificate-authority-data": authority.map_err(|error| error.to_string())?});
+        let (path, draft) =
+            (flags.output.clone(), flags.output.with_added_extension(format!("{:08x}", fastrand::u32(..))));
         let file = if path.is_dir() {
             Err(io::ErrorKind::IsADirectory.into())
         } else {
@@ -47,7 +49,9 @@ impl Output {
             "current-context": name,
         });
         let written = writeln!(self.file, "{config:#}").and_then(|()| self.file.sync_all());
-        written.and_then(|()| fs::rename(&self.draft, &self.path)).map_err(|error| format!("--output {}: {error}", self.path.display()))
+        written
+            .and_then(|()| fs::rename(&self.draft, &self.path))
+            .map_err(|error| format!("--output {}: {error}", self.path.display()))
     }
 }
 

@@ -62,7 +62,8 @@ fn annotation<'a>(request: &'a Value, name: &str) -> Option<&'a str> {
 fn check_not_refused(request: &Value) -> Result<(), String> {
     let is_end = |condition: &&Value| condition["type"] == "Denied" || condition["type"] == "Failed";
     let end = request["status"]["conditions"].as_array().into_iter().flatten().find(is_end);
-    let why = annotation(request, REFUSED).or(end.map(|end| end["message"].as_str().unwrap_or("someone has denied it")));
+    let why =
+        annotation(request, REFUSED).or(end.map(|end| end["message"].as_str().unwrap_or("someone has denied it")));
     why.map_or(Ok(()), |why| Err(format!("its request is refused, because {}", excerpt(why, 600))))
 }
 
@@ -101,10 +102,13 @@ impl Join<'_> {
             let request = self.requests.get(&question).await?;
             check_not_refused(&request)?;
             match annotation(&request, REPLY) {
-                None if asked.elapsed() > PATIENCE => return Err("no controller replies; does it run with --join?".to_owned()),
+                None if asked.elapsed() > PATIENCE => {
+                    return Err("no controller replies; does it run with --join?".to_owned());
+                }
                 Some(text) if last.as_deref() != Some(text) => {
                     last = Some(text.to_owned());
-                    let reply = serde_json::from_str(text).map_err(|error| format!("the reply cannot be read: {error}"))?;
+                    let reply =
+                        serde_json::from_str(text).map_err(|error| format!("the reply cannot be read: {error}"))?;
                     if let Some(credential) = self.answer(&identity, reply).await? {
                         return Ok(Some(credential));
                     }
@@ -115,16 +119,23 @@ impl Join<'_> {
         Ok(None)
     }
 
-    async fn answer(&mut self, identity: &Identity, Reply { name, key, challenge, waits }: Reply) -> Result<Option<Credential>, String> {
+    async fn answer(
+        &mut self,
+        identity: &Identity,
+        Reply { name, key, challenge, waits }: Reply,
+    ) -> Result<Option<Credential>, String> {
         let Some(challenge) = challenge else {
             self.waits(excerpt(&waits, 600));
             return Ok(None);
         };
-        let secret = self.attester.answer(&identity.narrowed(std::slice::from_ref(&key)), vec![challenge]).await?.remove(0);
+        let secret =
+            self.attester.answer(&identity.narrowed(std::slice::from_ref(&key)), vec![challenge]).await?.remove(0);
         if name.is_empty() {
             let own = || hostname::get().unwrap_or_default().to_string_lossy().into_owned();
             self.requests.introduce(&self.flags.hostname.clone().unwrap_or_else(own), &secret).await?;
-            self.waits(format!("no NodeMachine lists its TPM, whose key is {key}. `kubectl nodevouch enroll --waiting` prints one"));
+            self.waits(format!(
+                "no NodeMachine lists its TPM, whose key is {key}. `kubectl nodevouch enroll --waiting` prints one"
+            ));
             return Ok(None);
         }
         let (answer, key) = self.requests.answer(&name, &secret).await?;
@@ -138,7 +149,8 @@ impl Join<'_> {
                 return Ok(Some(Credential { name, certificate, key }));
             } else if sent.elapsed() > PATIENCE {
                 let is_approved = request["status"]["conditions"].is_array();
-                let cause = if is_approved { "kube-controller-manager does not sign" } else { "no controller approves" };
+                let cause =
+                    if is_approved { "kube-controller-manager does not sign" } else { "no controller approves" };
                 return Err(format!("{cause} its request {answer}"));
             }
         }

@@ -50,7 +50,9 @@ impl Draft {
 fn describe(error: SendError) -> String {
     match error {
         SendError::Connect(cause) | SendError::Exchange(cause) => format!("the API server cannot be reached: {cause}"),
-        SendError::Refused { status: 401, .. } => "the API server does not know the token, or it has expired".to_owned(),
+        SendError::Refused { status: 401, .. } => {
+            "the API server does not know the token, or it has expired".to_owned()
+        }
         SendError::Refused { status, message, .. } => format!("the API server answered {status}: {message}"),
         other => other.to_string(),
     }

@@ -7,10 +7,11 @@ use std::time::{Duration, SystemTime};
 use http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, HOST, RETRY_AFTER, USER_AGENT};
 use http::request::Builder;
 use http::{HeaderValue, Request, Response};
-use http_body_util::{BodyExt, Limited};
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
-use nodevouch_api::attestation::{CHALLENGE_PATH, Challenge, ChallengeRequest, Challenges, PROOF_HEADER};
+use nodevouch_api::attestation::{CHALLENGE_PATH, ChallengeRequest, Challenges, PROOF_HEADER};
+use nodevouch_api::boot::{QUOTE_HEADER, Quote};
 use nodevouch_api::report::{PROVISIONAL_HEADER, Report};
 use nodevouch_api::text::excerpt;
 use nodevouch_api::wanted::Wanted;
@@ -24,7 +25,7 @@ use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use super::credentials::{CredentialFiles, Credentials};
-use crate::attest::Secret;
+use crate::attest::Proofs;
 use crate::blocking::{Lane, Stuck};
 use crate::flags::{Flags, JoinFlags};
 use crate::url::ControllerUrl;
@@ -98,7 +99,8 @@ impl Sender {
 
     /// With no body it is a GET, and otherwise a POST.
     pub async fn call(&self, path: &str, body: Option<&Value>) -> Result<Value, SendError> {
-        let request = Request::builder().method(if body.is_some() { "POST" } else { "GET" }).uri(self.url.path_to(path));
+        let request =
+            Request::builder().method(if body.is_some() { "POST" } else { "GET" }).uri(self.url.path_to(path));
         self.post(request, body.map(Value::to_string).unwrap_or_default()).await
     }
 
@@ -107,29 +109,31 @@ impl Sender {
         Ok(self.reading.run(move || files.read()).await??)
     }
 
-    pub async fn send(&self, report: &Report, secrets: &[Secret], is_provisional: bool) -> Result<Answer, SendError> {
-        let body = report.to_json();
+    pub async fn send(&self, report: &Report, proofs: &Proofs, is_provisional: bool) -> Result<Answer, SendError> {
+        let (Proofs { secrets, quote, log }, json) = (proofs, report.to_json());
+        let body = [json.as_bytes(), log].concat();
         let request = Request::post(self.url.path_to("/v1/report"));
         let request = if is_provisional { request.header(PROVISIONAL_HEADER, "true") } else { request };
         let request = secrets
             .iter()
-            .fold(request, |request, secret| request.header(PROOF_HEADER, secret.prove(body.as_bytes()).to_string()));
+            .fold(request, |request, secret| request.header(PROOF_HEADER, secret.prove(&body).to_string()));
+        let quote = quote.iter().map(|quote| json!(Quote { log_bytes: log.len(), ..quote.clone() }).to_string());
+        let request = quote.fold(request, |request, quote| request.header(QUOTE_HEADER, quote.into_bytes()));
         let answer = self.post(request, body).await?;
         let wanted = serde_json::from_value(answer["wanted"].clone()).ok();
         let enrolled_key = answer["enrolledKey"].as_str().map(str::to_owned);
         Ok(Answer { node: field(&answer, "node"), wanted, enrolled_key, send_again: answer["sendAgain"] == true })
     }
 
-    pub async fn ask_for_challenges(&self, request: &ChallengeRequest) -> Result<Vec<Challenge>, SendError> {
+    pub async fn ask_for_challenges(&self, request: &ChallengeRequest) -> Result<Challenges, SendError> {
         let answer = self.post(Request::post(self.url.path_to(CHALLENGE_PATH)), json!(request).to_string()).await?;
-        let answer = serde_json::from_value::<Challenges>(answer);
-        answer.map(|answer| answer.challenges).map_err(|error| SendError::Exchange(excerpt(&error.to_string(), 200)))
+        serde_json::from_value(answer).map_err(|error| SendError::Exchange(excerpt(&error.to_string(), 200)))
     }
 
-    async fn post(&self, request: Builder, body: String) -> Result<Value, SendError> {
+    async fn post(&self, request: Builder, body: impl Into<Bytes>) -> Result<Value, SendError> {
         let Credentials { tls, authorization } = self.credentials().await?;
         let stream = self.connect(&Arc::new(tls).into()).await.map_err(SendError::Connect)?;
-        match timeout(ANSWER_TIMEOUT, self.exchange(stream, authorization, (request, body))).await {
+        match timeout(ANSWER_TIMEOUT, self.exchange(stream, authorization, (request, body.into()))).await {
             Ok(Ok(response)) => interpret(&response, SystemTime::now()),
             Ok(Err(error)) => Err(SendError::Exchange(with_causes(&*error))),
             Err(_) => Err(SendError::Exchange(format!("none within {}s", ANSWER_TIMEOUT.as_secs()))),
@@ -180,14 +184,14 @@ impl Sender {
         &self,
         stream: TlsStream<TcpStream>,
         authorization: Option<HeaderValue>,
-        (request, body): (Builder, String),
+        (request, body): (Builder, Bytes),
     ) -> Result<Response<Bytes>, Box<dyn std::error::Error + Send + Sync>> {
         let mut request = request
             .header(HOST, &self.url.authority)
             .header(CONNECTION, "close")
             .header(CONTENT_TYPE, "application/json")
             .header(USER_AGENT, concat!("nodevouch-agent/", env!("CARGO_PKG_VERSION")))
-            .body(body)?;
+            .body(Full::new(body))?;
         request.headers_mut().extend(authorization.map(|value| (AUTHORIZATION, value)));
         let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         let answer = async move {

@@ -14,7 +14,7 @@ use crate::output::{Page, note, some_of, structured};
 pub struct Options {
     /// Show this node's facts and devices. Without it, facts are compared across the nodes
     node: Option<String>,
-    /// Only these facts, or those under these prefixes, such as kernel.version or os
+    /// Only these facts, or those under these prefixes, such as kernel.version, pci or boot
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     fact: Vec<String>,
 }
@@ -40,20 +40,17 @@ fn one(flags: &Flags, source: &Source, name: &str, wanted: &[String]) -> Result<
     if !structured(flags, &facts) {
         page(flags, &facts).print();
     }
-    Ok(facts.hostname.is_some() || !facts.facts.is_empty())
+    Ok(facts.hostname.is_some() || facts.boot.is_some() || !facts.facts.is_empty())
 }
 
-fn table(page: &mut Page, flags: &Flags, head: &[&str], rows: impl Iterator<Item = Vec<String>>) {
-    let head = (!flags.no_headers).then(|| head.iter().map(|title| (*title).to_owned()).collect());
-    page.table("", &head.into_iter().chain(rows).collect::<Vec<_>>());
-}
-
-fn page(flags: &Flags, NodeFacts { hostname, facts, unknown, devices, pci_counts, .. }: &NodeFacts) -> Page {
+fn page(flags: &Flags, NodeFacts { hostname, facts, unknown, devices, pci_counts, boot, .. }: &NodeFacts) -> Page {
     let mut page = Page::default();
     let hostname = hostname.iter().map(|name| vec![HOSTNAME.to_owned(), name.clone()]);
+    let boot =
+        boot.iter().flat_map(|values| values.named()).map(|(name, value)| vec![name.to_owned(), value.to_owned()]);
     let known = facts.iter().map(|(name, value)| vec![name.clone(), value.clone()]);
     let unknown = unknown.iter().map(|prefix| vec![prefix.clone(), "<unknown>".to_owned()]);
-    table(&mut page, flags, &["FACT", "VALUE"], hostname.chain(known).chain(unknown));
+    page.headed_table(flags, &["FACT", "VALUE"], hostname.chain(boot).chain(known).chain(unknown));
     let counted = pci_counts.iter().filter(|_| !devices.contains_key("pci")).map(|(id, count)| {
         let (class, vendor) = id.split_once('_').unwrap_or((id, ""));
         vec!["pci".to_owned(), count.to_string(), format!("class={class} vendor={vendor}")]
@@ -66,7 +63,7 @@ fn page(flags: &Flags, NodeFacts { hostname, facts, unknown, devices, pci_counts
     let mut rows = counted.chain(listed).peekable();
     if rows.peek().is_some() {
         page.line("");
-        table(&mut page, flags, &["DEVICE", "COUNT", "ATTRIBUTES"], rows);
+        page.headed_table(flags, &["DEVICE", "COUNT", "ATTRIBUTES"], rows);
     }
     page
 }
@@ -86,7 +83,7 @@ fn compare(flags: &Flags, source: &Source, wanted: &[String]) -> Result<bool> {
             vec![group.fact.clone(), value, group.nodes.len().to_string(), some_of(&group.nodes, 3)]
         });
         let mut page = Page::default();
-        table(&mut page, flags, &["FACT", "VALUE", "COUNT", "NODES"], rows);
+        page.headed_table(flags, &["FACT", "VALUE", "COUNT", "NODES"], rows);
         page.print();
         if !unreported.is_empty() {
             note(format!("these have no report: {}", some_of(unreported, 5)));

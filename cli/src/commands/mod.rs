@@ -4,11 +4,13 @@ mod completion;
 mod control_plane;
 mod coredns;
 mod doctor;
+mod drift;
 mod endpoints;
 mod enroll;
 mod explain;
 mod facts;
 mod is_control_plane;
+mod machines;
 mod nodes;
 mod pin;
 mod rules_import;
@@ -20,10 +22,11 @@ use clap::CommandFactory;
 pub use coredns::corefile;
 pub use enroll::table as inventory;
 
-use crate::error::Result;
-use crate::flags::Flags;
+use crate::error::{Error, Result};
+use crate::flags::{Flags, Format};
 use crate::input::Source;
 use crate::manifests::Printing;
+use crate::pools::PoolFlags;
 
 /// Tells who a cluster's nodes are, what they are, and which can be used.
 #[derive(Debug, clap::Parser)]
@@ -63,6 +66,10 @@ enum Command {
     Explain { node: String },
     /// Show a node's facts and devices, or compare facts across nodes
     Facts(facts::Options),
+    /// Find the nodes that differ from most of their pool
+    Drift(PoolFlags),
+    /// List each NodeMachine, with what it has proven and since when. It also takes -o csv
+    Machines,
     /// Look for problems with nodes, their labels and nodevouch itself, and say how to fix each
     Doctor,
     /// Print NodeMachines for the Nodes as they are now, or for an inventory file
@@ -94,8 +101,8 @@ enum Command {
 
 #[derive(Debug, clap::Subcommand)]
 enum RulesCommand {
-    /// Show what the rules in -f would add, change and remove
-    Preview,
+    /// Show what the rules and NodeMachines in -f would add, change and remove
+    Preview(rules_preview::Options),
     /// Print rules that take over Node Feature Discovery's labels
     Import,
 }
@@ -105,6 +112,9 @@ impl Cli {
     pub fn run(&self) -> Result<bool> {
         let flags = &self.flags;
         let source = || Source::open(flags);
+        if flags.output == Some(Format::Csv) && !matches!(self.command, Command::Machines) {
+            return Err(Error::Input("only the command machines takes -o csv".to_owned()));
+        }
         match &self.command {
             Command::Nodes { trusted } => nodes::run(flags, &source()?, *trusted),
             Command::ControlPlane { trusted } => control_plane::run(flags, &source()?, *trusted),
@@ -112,9 +122,11 @@ impl Cli {
             Command::Endpoints(options) => endpoints::run(flags, &source()?, options),
             Command::Explain { node } => explain::run(flags, &source()?, node),
             Command::Facts(options) => facts::run(flags, &source()?, options),
+            Command::Drift(pools) => drift::run(flags, &source()?, pools),
+            Command::Machines => machines::run(flags),
             Command::Doctor => doctor::run(flags, &source()?),
             Command::Enroll(options) => enroll::run(flags, options),
-            Command::Rules(RulesCommand::Preview) => rules_preview::run(flags),
+            Command::Rules(RulesCommand::Preview(options)) => rules_preview::run(flags, options),
             Command::Rules(RulesCommand::Import) => rules_import::run(flags),
             Command::Pin { nodes, printing } => pin::run(flags, nodes, printing),
             Command::Spread { options, printing } => spread::run(flags, options, printing),

@@ -84,6 +84,11 @@ impl Page {
         }
     }
 
+    pub fn headed_table(&mut self, flags: &Flags, head: &[&str], rows: impl Iterator<Item = Vec<String>>) {
+        let head = (!flags.no_headers).then(|| head.iter().map(|title| (*title).to_owned()).collect());
+        self.table("", &head.into_iter().chain(rows).collect::<Vec<_>>());
+    }
+
     pub fn print(self) {
         print(&self.0);
     }

@@ -1,6 +1,6 @@
 //! The engine's copy of the cluster behind a lock, and the channels that tell of changes to it. The lock stays in here.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
@@ -41,6 +41,9 @@ pub struct Index {
     pub(super) to_keep: watch::Sender<Wanted>,
     /// What the cache has of every report.
     pub(super) kept: watch::Sender<Wanted>,
+    /// The same two for the conditions of each Node.
+    pub(super) conditions_to_keep: watch::Sender<BTreeSet<String>>,
+    pub(super) conditions_kept: watch::Sender<BTreeSet<String>>,
 }
 
 impl Index {
@@ -61,6 +64,8 @@ impl Index {
             rules_changed: watch::Sender::default(),
             to_keep: watch::Sender::new(Wanted { nfd: features.collect(), ..for_labels }),
             kept: watch::Sender::default(),
+            conditions_to_keep: watch::Sender::default(),
+            conditions_kept: watch::Sender::default(),
             nfd_worker,
         })
     }
@@ -93,6 +98,10 @@ impl Index {
             self.keep(&self.wanted());
             self.rules_changed.send_replace(());
         }
+    }
+
+    pub(super) fn keep_conditions(&self, conditions: BTreeSet<String>) {
+        lock(&self.cluster).keep_conditions(conditions);
     }
 
     /// What agents are asked for.
@@ -194,8 +203,13 @@ impl Index {
         self.update(|cluster, now| cluster.end_deletions(check, now));
     }
 
-    /// Has the cache keep this of each report from now on, which can take a new list of the reports.
+    /// Has the cache keep this of each report and Node from now on, which can take a new list of them.
     fn keep(&self, wanted: &Wanted) {
+        self.conditions_to_keep.send_if_modified(|to_keep| {
+            let is_more = !to_keep.is_superset(&wanted.conditions);
+            to_keep.extend(wanted.conditions.iter().cloned());
+            is_more
+        });
         self.to_keep.send_if_modified(|to_keep| {
             let is_more = !to_keep.includes(wanted);
             to_keep.add(wanted);
@@ -206,5 +220,6 @@ impl Index {
     pub async fn wait_until_kept(&self, wanted: &Wanted) {
         self.keep(wanted);
         let _ = self.kept.subscribe().wait_for(|kept| kept.includes(wanted)).await;
+        let _ = self.conditions_kept.subscribe().wait_for(|kept| kept.is_superset(&wanted.conditions)).await;
     }
 }

@@ -21,11 +21,10 @@ use crate::telemetry::{Telemetry, events, readiness};
 const WAIT_FOR_RULES: Duration = Duration::from_secs(1);
 
 pub async fn feed(index: Arc<Index>, watcher: Watcher, telemetry: Telemetry, namespace: String) {
-    let nodes = Followed::cache(watcher.client.nodes(), |node: &Node| node.name.clone(), readiness::NODES);
     let rules =
         Followed::cache(watcher.client.api(""), |rule: &RuleObject| rule.metadata.name.clone(), readiness::RULES);
     tokio::join!(
-        watcher.follow(nodes, |event| index.update(|cluster, now| cluster.on_node(event, now))),
+        follow_nodes(&index, &watcher),
         watcher.follow(rules, |event| index.update_rules(|rules| rules.on_event(event))),
         follow_reports(&index, &watcher, &telemetry),
         nfd::follow(&index, &watcher, &namespace),
@@ -50,10 +49,35 @@ async fn follow_machines(index: &Index, watcher: &Watcher) {
     watcher.follow_if_served(machines, on_machine, goes_on_without).await;
 }
 
-/// Starts again with a new list whenever a rule reads something that the cache has not kept.
-async fn follow_reports(index: &Index, watcher: &Watcher, telemetry: &Telemetry) {
-    // The rules say what to keep, so a list that began before theirs had ended would be made twice.
+/// The rules say what to keep, so a list that began before theirs had ended would be made twice.
+async fn wait_for_rules(watcher: &Watcher) {
     let _ = timeout(WAIT_FOR_RULES, watcher.readiness.wait_until_ready(&[readiness::RULES])).await;
+}
+
+/// This and the next start again with a new list whenever a rule reads something that the cache has not kept.
+async fn follow_nodes(index: &Index, watcher: &Watcher) {
+    wait_for_rules(watcher).await;
+    let mut to_keep = index.conditions_to_keep.subscribe();
+    loop {
+        let conditions = to_keep.borrow_and_update().clone();
+        index.keep_conditions(conditions.clone());
+        let on_node = |event: Event<Node>| {
+            let is_whole = matches!(event, Event::ListEnded(_));
+            index.update(|cluster, now| cluster.on_node(event, now));
+            if is_whole {
+                index.conditions_kept.send_replace(conditions.clone());
+            }
+        };
+        let nodes = Followed::cache(watcher.client.nodes(), |node: &Node| node.name.clone(), readiness::NODES);
+        tokio::select! {
+            () = watcher.follow(nodes, on_node) => {}
+            _ = to_keep.changed() => {}
+        }
+    }
+}
+
+async fn follow_reports(index: &Index, watcher: &Watcher, telemetry: &Telemetry) {
+    wait_for_rules(watcher).await;
     let mut to_keep = index.to_keep.subscribe();
     loop {
         let wanted = to_keep.borrow_and_update().clone();

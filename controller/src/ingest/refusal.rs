@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Response};
 use http::header::{RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderValue, StatusCode};
 use nodevouch_api::Node;
-use nodevouch_api::report::{REFUSED, ReportError};
+use nodevouch_api::report::{REFUSAL_ACTION, REFUSED, ReportError};
 use nodevouch_client::ApiError;
 use tracing::warn;
 
@@ -60,7 +60,9 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn event_on(&self, node: &Node) -> Event {
-        Event::on_node(node, &format!("{:?}", self.code), &format!("{REFUSED}{}", self.message)).warning()
+        Event::on_node(node, &format!("{:?}", self.code), &format!("{REFUSED}{}", self.message))
+            .with_action(REFUSAL_ACTION)
+            .warning()
     }
 
     pub fn new(code: Code, message: impl ToString) -> Self {

@@ -10,11 +10,13 @@ use axum::{Extension, Json, Router};
 use http::HeaderMap;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use nodevouch_api::attestation::{CHALLENGE_PATH, Challenges};
+use nodevouch_api::boot::{MAX_LOG_BYTES, QUOTE_HEADER, Quote};
 use nodevouch_api::report::{MAX_REPORT_BYTES, PROVISIONAL_HEADER, Report, ReportError};
 use nodevouch_api::wanted::Wanted;
 use nodevouch_client::Client;
+use nodevouch_engine::boot::Problem;
 use nodevouch_engine::evidence::NodeRecord;
-use nodevouch_engine::evidence::intake::to_ask;
+use nodevouch_engine::evidence::intake::{quote_wanted, to_ask};
 use tracing::info;
 
 use super::attest::Challenger;
@@ -93,7 +95,9 @@ async fn challenge(
     let answer = async {
         check_ready(&receiver.telemetry.readiness)?;
         let verified = receiver.verifier.agent(&headers, &peer).await?;
-        receiver.challenger.challenge(&verified, &read(body).await?).await
+        let challenges = receiver.challenger.challenge(&verified, &read(body, MAX_REPORT_BYTES).await?).await?;
+        let quote = receiver.index.read(|cluster| quote_wanted(verified.node(), cluster, &receiver.index.settings));
+        Ok(Challenges { quote, ..challenges })
     };
     answer.await.map(Json).inspect_err(|refusal| receiver.count(Err(refusal), &peer, started))
 }
@@ -132,12 +136,13 @@ impl Receiver {
 
     /// Nothing of the body is read until the credential has passed.
     async fn take(&self, peer: &Peer, headers: &HeaderMap, body: Body) -> Result<(Accepted, Stored), Refusal> {
-        if body.size_hint().lower() > MAX_REPORT_BYTES as u64 {
+        let quote = read_quote(headers)?;
+        if body.size_hint().lower() > (MAX_REPORT_BYTES + log_bytes(quote.as_ref())) as u64 {
             return Err(ReportError::TooLarge.into());
         }
         check_ready(&self.telemetry.readiness)?;
         let verified = self.verifier.agent(headers, peer).await?;
-        self.take_from(&verified, headers, body).await.map_err(|mut refusal| {
+        self.take_from(&verified, headers, quote.as_ref(), body).await.map_err(|mut refusal| {
             if refusal.code.status().is_client_error() {
                 self.telemetry.events.publish(refusal.event_on(verified.node()));
             }
@@ -150,10 +155,12 @@ impl Receiver {
         &self,
         verified: &VerifiedNode,
         headers: &HeaderMap,
+        quote: Option<&Quote>,
         body: Body,
     ) -> Result<(Accepted, Stored), Refusal> {
-        let (node, body) = (verified.node(), read(body).await?);
-        let (report, proven) = (Report::parse(&body)?, self.challenger.check(verified, headers, &body).await?);
+        let (node, body) = (verified.node(), read(body, MAX_REPORT_BYTES + log_bytes(quote)).await?);
+        let (report, log) = body.split_at(body.len().saturating_sub(log_bytes(quote)));
+        let (report, proven) = (Report::parse(report)?, self.challenger.check(verified, headers, &body).await?);
         let wanted = self.index.wanted();
         let send_again = headers.contains_key(PROVISIONAL_HEADER) && !report.answers(&wanted);
         let enrolled = |record: NodeRecord| proven.hashes().iter().find(|key| record.machine.lists(key)).cloned();
@@ -162,14 +169,30 @@ impl Receiver {
         if send_again {
             return Ok((accepted, Stored::Provisional));
         }
-        let stored = self.store.store(verified, report, &proven, &wanted).await?;
+        let shown = proven.check_quote(quote.filter(|_| self.index.settings.measured_boot), log);
+        // The write can wait for a while, and a log is large.
+        drop(body);
+        let stored = self.store.store(verified, report, &proven, &shown, &wanted).await?;
         self.index.heard_from(node);
         Ok((accepted, stored))
     }
 }
 
-async fn read(body: Body) -> Result<Bytes, Refusal> {
-    match tokio::time::timeout(CLIENT_TIMEOUT, Limited::new(body, MAX_REPORT_BYTES).collect()).await {
+fn log_bytes(quote: Option<&Quote>) -> usize {
+    quote.map_or(0, |quote| quote.log_bytes)
+}
+
+fn read_quote(headers: &HeaderMap) -> Result<Option<Quote>, Refusal> {
+    let quote = headers.get(QUOTE_HEADER).map(|header| serde_json::from_slice::<Quote>(header.as_bytes())).transpose();
+    let quote = quote.map_err(|_| Refusal::new(Code::MalformedReport, "the header Nodevouch-Quote is malformed"))?;
+    if log_bytes(quote.as_ref()) > MAX_LOG_BYTES {
+        return Err(Refusal::new(Code::ReportTooLarge, Problem::TooLarge));
+    }
+    Ok(quote)
+}
+
+async fn read(body: Body, limit: usize) -> Result<Bytes, Refusal> {
+    match tokio::time::timeout(CLIENT_TIMEOUT, Limited::new(body, limit).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(ReportError::TooLarge.into()),
         Ok(Err(error)) => Err(Refusal::new(Code::IncompleteBody, error)),

@@ -9,7 +9,8 @@ use nodevouch_api::node_report::{NodeReport, NodeReportSpec};
 use nodevouch_api::report::Report;
 use nodevouch_api::wanted::Wanted;
 use nodevouch_client::{ApiError, Client};
-use nodevouch_engine::evidence::changes::Difference;
+use nodevouch_engine::boot::Shown;
+use nodevouch_engine::evidence::changes::{Difference, Topic};
 use nodevouch_engine::evidence::intake::{Arrival, Refused};
 use nodevouch_engine::evidence::{CachedReport, Cluster, NodeRecord};
 use tokio::sync::Semaphore;
@@ -63,6 +64,7 @@ impl Store {
         verified: &VerifiedNode,
         report: Report,
         proven: &ProvenKeys,
+        shown: &Shown,
         wanted: &Wanted,
     ) -> Result<Stored, Refusal> {
         let (reports, node, settings) = (self.client.api::<NodeReport>(""), verified.node(), &self.index.settings);
@@ -74,7 +76,7 @@ impl Store {
             report,
             ..NodeReportSpec::default()
         };
-        let arrival = Arrival { node, sent: &sent, wanted, settings };
+        let arrival = Arrival { node, sent: &sent, shown, wanted, settings };
         let is_first = match self.index.read(|cluster| cluster.current_report(&node.name)) {
             Some(Some(cached)) if arrival.repeats(&cached, self.index.record(&node.name).as_ref()) => {
                 return Ok(Stored::Unchanged);
@@ -100,7 +102,7 @@ impl Store {
             match reports.save_for_version(&write.report).await {
                 Ok(version) => {
                     self.index.wrote_report(&node.name, &version);
-                    self.announce_losses(node, &write.differences);
+                    self.announce(node, &write.differences);
                     return write.refused.map_or(Ok(Stored::Written), |refused| Err(refused.into()));
                 }
                 Err(ApiError::Conflict(_) | ApiError::NotFound(_)) => {}
@@ -123,15 +125,28 @@ impl Store {
         Some(rules.first_keys(&record, evaluation))
     }
 
-    fn announce_losses(&self, node: &Node, differences: &[Difference]) {
-        let mut losses = Vec::new();
-        for (kind, difference) in differences.iter().filter_map(|one| Some((one.lost?, one))) {
-            self.telemetry.metrics.devices_lost(kind, 1);
-            losses.push(difference.at(clock::now()).to_string());
+    fn announce(&self, node: &Node, differences: &[Difference]) {
+        let (mut losses, mut of_boot) = (Vec::new(), Vec::new());
+        for difference in differences {
+            let text = difference.at(clock::now()).to_string();
+            match difference.topic {
+                Topic::Loss { kind, .. } => {
+                    self.telemetry.metrics.devices_lost(kind, 1);
+                    losses.push(text);
+                }
+                Topic::Boot => of_boot.push(text),
+                Topic::Other => {}
+            }
         }
         if !losses.is_empty() {
             let message = format!("A device has gone: {}", losses.join("; "));
             self.telemetry.events.publish(Event::on_node(node, "DeviceLost", &message).warning());
+        }
+        if !of_boot.is_empty() {
+            let (changes, events) = (of_boot.join("; "), &self.telemetry.events);
+            let event =
+                Event::on_node(node, "BootChanged", &format!("The machine's boot values have changed: {changes}"));
+            events.log_and_publish(event.with_topic(&changes));
         }
     }
 

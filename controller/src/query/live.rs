@@ -1,12 +1,15 @@
-//! The answers that need a call to the API server. The cache holds neither whole reports nor Services.
+//! The answers that need a call to the API server. The cache holds no whole reports, no histories and no Services.
 
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use nodevouch_api::Node;
+use nodevouch_api::machine::NodeMachine;
 use nodevouch_api::node_report::NodeReport;
 use nodevouch_api::syntax::is_dns_label;
 use nodevouch_client::{ApiError, Client};
+use nodevouch_engine::evidence::NodeRecord;
 use nodevouch_engine::facts::{Comparer, Comparison, NodeFacts};
+use nodevouch_engine::machine_list::{MachineList, MachineSummary};
 use nodevouch_engine::node_port::NodePort;
 
 use crate::ingest::{Code, Refusal};
@@ -21,6 +24,23 @@ pub async fn comparison(client: &Client, nodes: Vec<&Node>, wanted: &[String]) -
     let mut comparer = Comparer::new(nodes.into_iter(), wanted);
     client.api::<NodeReport>("").visit(|stored| comparer.add(&stored)).await?;
     Ok(comparer.finish())
+}
+
+/// `records` are sorted by name. With `only_these`, a NodeMachine is left out unless its Node is among them.
+pub async fn machines(client: &Client, records: &[NodeRecord], only_these: bool) -> Result<MachineList, Refusal> {
+    let mut list = MachineList::default();
+    let add = |machine: NodeMachine| {
+        let record = records
+            .binary_search_by_key(&machine.name(), |record| record.node.name())
+            .ok()
+            .map(|index| &records[index]);
+        if record.is_some() || !only_these {
+            list.items.push(MachineSummary::new(machine, record.and_then(|record| record.boot().ok().cloned())));
+        }
+    };
+    client.api("").visit(add).await?;
+    list.items.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(list)
 }
 
 pub async fn node_port(client: &Client, service: &str, port: Option<&str>) -> Result<NodePort, Refusal> {

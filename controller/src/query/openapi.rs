@@ -2,13 +2,15 @@
 
 use nodevouch::Verdict;
 use nodevouch_api::attestation::{CHALLENGE_PATH, ChallengeRequest, Challenges, PROOF_HEADER};
+use nodevouch_api::boot::QUOTE_HEADER;
 use nodevouch_api::report::MAX_REPORT_BYTES;
 use nodevouch_engine::answers::VerdictList;
 use nodevouch_engine::facts::{Comparison, NodeFacts};
+use nodevouch_engine::machine_list::MachineList;
 use schemars::generate::SchemaSettings;
 use serde_json::{Value, json};
 
-use super::queries::{ENDPOINTS, FACTS, FACTS_OF_ONE, LISTS, ONE, OWN};
+use super::queries::{ENDPOINTS, FACTS, FACTS_OF_ONE, LISTS, MACHINES, ONE, OWN};
 use crate::ingest::Refusal;
 use crate::ingest::report::Accepted;
 
@@ -44,6 +46,8 @@ pub fn document() -> Value {
         operation("How the nodes differ in some facts", types.subschema_for::<Comparison>(), &[fact, selector]);
     paths[FACTS_OF_ONE]["get"] =
         operation("One node's facts and devices", types.subschema_for::<NodeFacts>(), &[name, fact]);
+    paths[MACHINES]["get"] =
+        operation("Each NodeMachine, and what it has proven", types.subschema_for::<MachineList>(), &[selector]);
     paths[ONE]["get"] = operation("One node", types.subschema_for::<Verdict>(), &[name, trusted]);
     paths[OWN]["get"] = operation("The node of the caller's pod", types.subschema_for::<Verdict>(), &[trusted]);
     let mut report = operation("Report the credential's own node", types.subschema_for::<Accepted>(), &[]);
@@ -51,7 +55,10 @@ pub fn document() -> Value {
     report["requestBody"] = json!({"description": format!("At most {MAX_REPORT_BYTES} bytes"), "required": true, "content": content(schema)});
     report["security"] = json!([{"token": []}, {"kubeletCertificate": []}]);
     let proof = "For each challenge: its ticket, a space, and in base64 the HMAC-SHA256 of the body under its secret";
-    report["parameters"] = json!([parameter(PROOF_HEADER, "header", "string", proof)]);
+    let quote = "JSON with a quote's attest and signature in base64. Its logBytes counts the bytes of the firmware's log, \
+                 which follow the report in the body";
+    report["parameters"] =
+        json!([parameter(PROOF_HEADER, "header", "string", proof), parameter(QUOTE_HEADER, "header", "string", quote)]);
     let mut challenge = operation("Get challenges for a TPM's keys", types.subschema_for::<Challenges>(), &[]);
     challenge["requestBody"] =
         json!({"required": true, "content": content(json!(types.subschema_for::<ChallengeRequest>()))});

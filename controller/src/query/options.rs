@@ -22,6 +22,7 @@ struct Parameters {
 pub struct Options {
     trusted: bool,
     selector: Selector,
+    pub has_selector: bool,
     pub service: Option<String>,
     pub port: Option<String>,
     pub facts: Vec<String>,
@@ -42,7 +43,14 @@ impl Options {
         }
         let selector = label_selector.parse().map_err(|error| invalid(format!("labelSelector: {error}")))?;
         let facts = fact.iter().flat_map(|names| names.split(',')).filter(|name| !name.is_empty());
-        Ok(Self { trusted, selector, service, port, facts: facts.map(str::to_owned).collect() })
+        Ok(Self {
+            trusted,
+            selector,
+            has_selector: !label_selector.is_empty(),
+            service,
+            port,
+            facts: facts.map(str::to_owned).collect(),
+        })
     }
 
     pub fn apply(&self, verdict: Verdict) -> Verdict {

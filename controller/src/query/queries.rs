@@ -24,7 +24,7 @@ use super::live;
 use super::options::Options;
 use crate::index::Index;
 use crate::ingest::serve::Peer;
-use crate::ingest::verify::Verifier;
+use crate::ingest::verify::{Listed, Verifier};
 use crate::ingest::{Code, Refusal, check_ready};
 use crate::telemetry::Telemetry;
 use crate::telemetry::readiness::Readiness;
@@ -49,6 +49,7 @@ pub const LISTS: [(&str, &str, Filter); 3] = [
 pub const ENDPOINTS: &str = "/v1/endpoints";
 pub const FACTS: &str = "/v1/facts";
 pub const FACTS_OF_ONE: &str = "/v1/nodes/{name}/facts";
+pub const MACHINES: &str = "/v1/machines";
 pub const ONE: &str = "/v1/nodes/{name}";
 pub const OWN: &str = "/v1/self";
 
@@ -84,6 +85,7 @@ pub fn routes(verifier: &Arc<Verifier>, client: &Client, index: &Arc<Index>, tel
         .route(ONE, get(one))
         .route(FACTS, get(facts))
         .route(FACTS_OF_ONE, get(facts_of_one))
+        .route(MACHINES, get(machines))
         .route(OWN, get(own))
         .route_layer(map_response(count))
         .with_state(Arc::new(server))
@@ -95,7 +97,8 @@ fn peer(head: &Parts) -> &Peer {
 
 async fn authorize(server: &Server, head: &Parts, extra: &str) -> Result<Options, Refusal> {
     check_ready(&server.readiness)?;
-    server.verifier.reader(&head.headers, peer(head)).await?;
+    let listed = if head.uri.path() == MACHINES { Listed::Machines } else { Listed::Reports };
+    server.verifier.reader(&head.headers, peer(head), listed).await?;
     Options::read(head, extra)
 }
 
@@ -147,6 +150,12 @@ async fn facts(State(server): State<Arc<Server>>, head: Parts) -> Result<Held, R
     let (records, permit) = select(&server, &options).await?;
     let nodes = records.iter().map(|record| &*record.node).collect();
     Ok(Held(to_json(&live::comparison(&server.client, nodes, &options.facts).await?), Some(permit)))
+}
+
+async fn machines(State(server): State<Arc<Server>>, head: Parts) -> Result<Held, Refusal> {
+    let options = authorize(&server, &head, "").await?;
+    let (records, permit) = select(&server, &options).await?;
+    Ok(Held(to_json(&live::machines(&server.client, &records, options.has_selector).await?), Some(permit)))
 }
 
 fn single(server: &Server, answer: &impl Serialize) -> Result<Held, Refusal> {

@@ -5,7 +5,12 @@ use k8s_openapi::api::certificates::v1::{CertificateSigningRequest, CertificateS
 use super::writer::{WriteError, Writer};
 
 /// Only the version that was read is approved. Tells whether it was, which in a dry run it is not.
-pub async fn approve(writer: &Writer, mut object: CertificateSigningRequest, reason: &str, message: String) -> Result<bool, WriteError> {
+pub async fn approve(
+    writer: &Writer,
+    mut object: CertificateSigningRequest,
+    reason: &str,
+    message: String,
+) -> Result<bool, WriteError> {
     object.status.get_or_insert_default().conditions.get_or_insert_default().push(CertificateSigningRequestCondition {
         type_: "Approved".to_owned(),
         status: "True".to_owned(),

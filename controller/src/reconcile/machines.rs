@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use nodevouch_api::machine::{MACHINES_CRD, MachineStatus, NodeMachine};
-use nodevouch_client::optional;
-use nodevouch_engine::evidence::{Cluster, CrdCheck};
+use nodevouch_api::machine::{MACHINES_CRD, NodeMachine};
+use nodevouch_client::{ApiError, Client};
+use nodevouch_engine::evidence::{Cluster, CrdCheck, Entry};
 use nodevouch_engine::plan::machine_status;
 use serde_json::json;
 use tracing::warn;
@@ -56,30 +56,32 @@ async fn end_deletions(writer: &Writer, index: &Index, in_force: &InForce) -> Re
     Ok(index.read(|cluster| cluster.inventory().next_deletion()).map(clock::until))
 }
 
-struct NewStatus {
-    name: String,
-    uid: String,
-    status: MachineStatus,
-}
-
-fn new_statuses(cluster: &Cluster) -> Vec<NewStatus> {
-    let new = cluster.inventory().entries().iter().filter_map(|(name, entry)| {
-        let status = machine_status(cluster.record(name)).filter(|status| *status != entry.status)?;
-        Some(NewStatus { name: name.clone(), uid: entry.uid.clone(), status })
-    });
-    new.collect()
+fn out_of_date(cluster: &Cluster) -> Vec<String> {
+    let is_stale = |(name, entry): &(&String, &Entry)| {
+        machine_status(cluster.record(name), &entry.status, entry.generation, clock::now()).is_some()
+    };
+    cluster.inventory().entries().iter().filter(is_stale).map(|(name, _)| name.clone()).collect()
 }
 
 async fn write_statuses(writer: &Writer, index: &Index) -> Result<(), WriteError> {
-    let write = async |NewStatus { name, uid, status }| {
-        let (patch, what) = (
-            json!({"metadata": {"uid": uid}, "status": status}),
-            format!("write the status of the NodeMachine {name}"),
-        );
-        writer
-            .write(what, async |client| optional(client.api::<NodeMachine>("").merge_status(&name, &patch).await))
-            .await
-            .map(drop)
-    };
-    stream::iter(index.read(new_statuses)).map(write).buffer_unordered(IN_FLIGHT).try_collect().await
+    let names = stream::iter(index.read(out_of_date));
+    names.map(|name| write_status(writer, index, name)).buffer_unordered(IN_FLIGHT).try_collect().await
+}
+
+/// The cache has no history, and may be behind. So the status is added to as it is stored, by compare-and-swap.
+async fn write_status(writer: &Writer, index: &Index, name: String) -> Result<(), WriteError> {
+    let Some(stored) = writer.reader.api::<NodeMachine>("").find(&name).await? else { return Ok(()) };
+    let (old, generation) = (stored.status.unwrap_or_default(), stored.metadata.generation.unwrap_or_default());
+    let status = index.read(|cluster| {
+        cluster.inventory().entries().get(&name).filter(|entry| *entry.spec == stored.spec)?;
+        machine_status(cluster.record(&name), &old, generation, clock::now())
+    });
+    let Some(status) = status else { return Ok(()) };
+    let patch = json!({"metadata": {"resourceVersion": stored.metadata.resource_version}, "status": status});
+    let merge = async |client: &Client| client.api::<NodeMachine>("").merge_status(&name, &patch).await;
+    match writer.write(format_args!("write the status of the NodeMachine {name}"), merge).await {
+        // The watch will bring the change.
+        Err(WriteError::Api(ApiError::Conflict(_) | ApiError::NotFound(_))) => Ok(()),
+        result => result.map(drop),
+    }
 }

@@ -32,6 +32,7 @@ pub struct Event {
     message: String,
     /// Events with different topics are no repeats of each other.
     topic: String,
+    action: Option<&'static str>,
     is_warning: bool,
 }
 
@@ -44,6 +45,7 @@ impl Event {
             reason: reason.to_owned(),
             message: excerpt(message, 1000),
             topic: String::new(),
+            action: None,
             is_warning: false,
         }
     }
@@ -59,6 +61,10 @@ impl Event {
 
     pub fn with_topic(self, topic: &str) -> Self {
         Self { topic: excerpt(topic, 200), ..self }
+    }
+
+    pub fn with_action(self, action: &'static str) -> Self {
+        Self { action: Some(action), ..self }
     }
 
     pub fn warning(self) -> Self {
@@ -80,6 +86,7 @@ impl Event {
             involved_object: self.about,
             reason: Some(self.reason),
             message: Some(self.message),
+            action: self.action.map(str::to_owned),
             type_: Some(if self.is_warning { "Warning" } else { "Normal" }.to_owned()),
             source: Some(EventSource { component: Some("nodevouch-controller".to_owned()), host: None }),
             first_timestamp: now.clone(),

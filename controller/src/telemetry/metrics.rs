@@ -172,7 +172,11 @@ impl Metrics {
         all.register("serving_requests_pending", "Kubelets' requests for serving certificates that wait", pending);
         all.register("serving_requests_approved", "Such requests that were approved", approved);
         let (pending, reviewed) = (self.client_requests_pending.clone(), self.client_requests.clone());
-        all.register("client_requests_pending", "Names whose newest request for a credential waits or is refused", pending);
+        all.register(
+            "client_requests_pending",
+            "Names whose newest request for a credential waits or is refused",
+            pending,
+        );
         all.register("client_requests", "Requests for a kubelet's credential, by outcome", reviewed);
         all.register("rule_accepted", "Whether a rule is accepted", self.rules_accepted.clone());
         all.register("rule_braked", "Whether a rule's brake is engaged", self.rules_braked.clone());

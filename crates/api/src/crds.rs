@@ -22,6 +22,13 @@ pub fn of_nfd() -> Vec<Value> {
 fn finish(crd: impl serde::Serialize) -> Value {
     let mut crd = json!(crd);
     simplify(&mut crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);
+    // Flux and Helm take an object with no observedGeneration for one that is ready.
+    let status = "/spec/versions/0/schema/openAPIV3Schema/properties/status";
+    if let Some(status) =
+        crd.pointer_mut(status).filter(|status| status["properties"]["observedGeneration"].is_object())
+    {
+        status["default"] = json!({"observedGeneration": -1});
+    }
     crd.sort_all_objects();
     crd
 }

@@ -9,6 +9,7 @@ pub const VERIFIED: &str = "nodevouch.node-restriction.kubernetes.io/verified";
 pub const MACHINE: &str = "nodevouch.node-restriction.kubernetes.io/machine";
 /// It keeps a revoked Node unproven when its NodeMachine is deleted.
 pub const REVOKED: &str = "nodevouch.node-restriction.kubernetes.io/revoked";
+pub const SECURE_BOOT: &str = "nodevouch.node-restriction.kubernetes.io/secure-boot";
 pub const CONTROL_PLANE: &str = "nodevouch.node-restriction.kubernetes.io/control-plane";
 pub const ETCD: &str = "nodevouch.node-restriction.kubernetes.io/etcd";
 pub const SCHEDULABLE: &str = "nodevouch.io/schedulable";

@@ -2,6 +2,7 @@
 
 pub mod allow_lists;
 pub mod attestation;
+pub mod boot;
 #[cfg(feature = "kubernetes")]
 pub mod crds;
 pub mod devices;

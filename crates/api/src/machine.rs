@@ -10,13 +10,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::report::MAX_NAME_BYTES;
-use crate::rule::MAX_TEXT_BYTES;
+use crate::rule::{Condition, MAX_TEXT_BYTES};
 use crate::{Pairs, nullable};
 
 pub const MACHINES_CRD: &str = "nodemachines.nodevouch.io";
 pub const MAX_ATTRIBUTES: usize = 64;
 /// Of keys, of DNS names and of addresses.
 pub const MAX_ITEMS: usize = 32;
+pub const MAX_HISTORY: usize = 16;
 
 /// The machine that the Node of this name must be. It may exist before the Node, and outlives it.
 #[derive(Clone, Debug, Default, CustomResource, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
@@ -60,14 +61,34 @@ pub struct Serving {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct MachineStatus {
+    pub observed_generation: i64,
     /// attested, pinned, listed or unproven.
     pub state: String,
     /// Why it is unproven.
     pub reason: String,
     /// The same for people, with what to do.
     pub message: String,
+    /// The enrolled key that the machine has proven. Empty unless it is attested.
+    pub endorsement_key: String,
+    /// Proven is true while the state is attested or pinned.
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+    /// The latest changes of state, reason or key, oldest first.
+    #[schemars(length(max = MAX_HISTORY))]
+    pub history: Vec<StateChange>,
+}
+
+/// A state that a machine came into.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+#[serde(default, rename_all = "camelCase")]
+pub struct StateChange {
+    pub time: String,
+    pub state: String,
+    pub reason: String,
+    /// The key that was proven. With the reasons OtherKey and OtherTPM, it is not an enrolled one.
+    pub endorsement_key: String,
 }
 
 impl NodeMachine {

@@ -2,6 +2,8 @@
 
 mod json;
 
+use std::collections::BTreeSet;
+
 use nodevouch::{Address, NodeView, Taint, Verdict, classify_view};
 
 use crate::labels::LEGACY_TAINTS;
@@ -24,7 +26,7 @@ pub struct Node {
     pub annotations: Pairs,
     pub unschedulable: bool,
     pub taints: Vec<Taint>,
-    /// The status of the conditions that [`Node::read_conditions`] picks.
+    /// The status of each condition, by its type.
     pub conditions: Pairs,
     pub addresses: Vec<Address>,
     pub kubelet_version: String,
@@ -55,9 +57,9 @@ impl Node {
         classify_view(self)
     }
 
-    /// Picks the conditions that a verdict depends on. Of two with one type, the first counts.
-    pub fn read_conditions<T: AsRef<str> + Into<Box<str>>>(all: impl DoubleEndedIterator<Item = (T, T)>) -> Pairs {
-        all.rev().filter(|(kind, _)| matches!(kind.as_ref(), "Ready" | "NetworkUnavailable")).collect()
+    /// Of two conditions with one type, the first counts.
+    pub fn read_conditions<T: Into<Box<str>>>(all: impl DoubleEndedIterator<Item = (T, T)>) -> Pairs {
+        all.rev().collect()
     }
 
     /// Each extended resource as a plain number, since the API server rewrites `1000` as `1k`. Where capacity and
@@ -78,8 +80,11 @@ impl Node {
         matches!(numbers[..], [capacity, allocatable] if (1..capacity).contains(&allocatable))
     }
 
-    /// Drops the annotations and resources that no rule may write. A kubelet can write 256 KiB of annotations.
-    pub fn keep_writable(&mut self, writable: &Writable) {
+    /// Drops the annotations and resources that no rule may write, and the conditions that neither a verdict nor a rule
+    /// reads. A kubelet can write 256 KiB of annotations.
+    pub fn narrow(&mut self, writable: &Writable, conditions: &BTreeSet<String>) {
+        self.conditions =
+            self.conditions.filter(|kind| matches!(kind, "Ready" | "NetworkUnavailable") || conditions.contains(kind));
         self.annotations =
             self.annotations.filter(|key| key == LEGACY_TAINTS || writable.allows(Output::Annotation, key));
         self.resources = self.resources.filter(|key| writable.allows(Output::Resource, key));

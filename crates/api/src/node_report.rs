@@ -9,6 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Shared;
+use crate::boot::Boot;
 use crate::nfd::NodeKeys;
 use crate::node::Node;
 use crate::report::Report;
@@ -35,6 +36,20 @@ impl std::fmt::Display for Change {
         let [from, to] = [&self.from, &self.to].map(|value| if value.is_empty() { "<none>" } else { value });
         write!(f, "{} went from {from} to {to}", self.what)
     }
+}
+
+pub const MAX_LOST_DEVICES: usize = 32;
+
+/// Devices of which a node has fewer than it once had.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq, Hash)]
+#[serde(default)]
+pub struct LostDevice {
+    /// The name of the devices that are counted, as in changes.
+    pub what: String,
+    pub had: u64,
+    pub has: u64,
+    /// When the first of them went.
+    pub since: String,
 }
 
 /// A proof of another TPM than the one by which the Node was attested. Times are Unix times.
@@ -96,13 +111,20 @@ pub struct NodeReportSpec {
     /// When the keys were last proven, in Unix time. It is stored only where proofs have a maximum age.
     #[serde(rename = "provenAt", default, skip_serializing_if = "Option::is_none")]
     pub proven_at: Option<u64>,
+    /// With --measured-boot. Its values count only while the node is attested, and for --attestation-max-age.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot: Option<Boot>,
     /// When the agent last reported, if that is too long ago. The leader sets this, and the next report clears it.
     #[serde(rename = "silentSince", default, skip_serializing_if = "Option::is_none")]
     pub silent_since: Option<String>,
-    /// The latest changes of hostname, kernel, OS and devices, oldest first.
+    /// The latest changes of hostname, kernel, OS, devices and boot values, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_CHANGES))]
     pub changes: Vec<Change>,
+    /// Each stays until the node has as many again, or this object is deleted.
+    #[serde(rename = "lostDevices", default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MAX_LOST_DEVICES))]
+    pub lost_devices: Vec<LostDevice>,
     /// The keys that NFD mode owns on the Node. The controller writes this field, and no agent can.
     #[serde(rename = "nfdKeys", default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<NodeKeys>")]

@@ -89,6 +89,9 @@ pub struct OwnedKey {
     /// One of its rules reads the inventory, or did. A node that becomes unproven loses the key at once.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub from_inventory: bool,
+    /// One of its rules reads boot values, or did. A node whose boot changes keeps the key only if a rule still gives it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub from_boot: bool,
     /// The first refused rule that names the key and never set it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held_by: Option<String>,

@@ -24,14 +24,19 @@ pub const MAX_VALUE_BYTES: usize = 1024;
 /// With this header, an agent says that it will send its report again if the answer asks it to.
 pub const PROVISIONAL_HEADER: &str = "nodevouch-provisional";
 
-/// What an Event about a refused report starts with, by which the plugin finds it.
+/// The action of an Event about a refused report, by which the plugin finds it.
+pub const REFUSAL_ACTION: &str = "RefuseReport";
+/// What the message of such an Event starts with.
 pub const REFUSED: &str = "This node's report was refused: ";
 
 /// The name under which the hostname is looked up as a fact, or listed as unknown.
 pub const HOSTNAME: &str = "hostname";
 
 /// The sources that have thousands of facts. An agent reports only those on its allow-lists, and those that rules want.
-pub const LISTED_SOURCES: [&str; 4] = ["cpu.flag", "kernel.module", "kernel.builtin", "kernel.config"];
+pub const LISTED_SOURCES: [&str; 5] =
+    ["cpu.flag", "kernel.module", "kernel.moduleversion", "kernel.builtin", "kernel.config"];
+/// Earlier releases' agents neither read these nor list them as unknown. So an agent that reads them says so in `looked`.
+pub const LATER_SOURCES: [&str; 3] = ["kernel.lockdown", "kernel.moduleversion", "system.secureboot"];
 
 /// A report. It has no field for the node's name, which only a credential can give.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq, Eq, Hash)]
@@ -53,6 +58,7 @@ pub struct Report {
     pub unknown: BTreeSet<String>,
     /// The CPU flags, kernel modules and config options that the agent looked for, as names of facts that may end in *.
     /// kernel.both.NAME stands for kernel.module.NAME and kernel.builtin.NAME.
+    /// It also names the sources that earlier releases lack: kernel.lockdown, kernel.moduleversion and system.secureboot.
     /// Without this field, it looked for those on the first release's default lists, and the others are unknown.
     #[serde(skip_serializing_if = "Option::is_none", with = "looked")]
     #[cfg_attr(feature = "kubernetes", schemars(with = "Option<BTreeSet<String>>"))]
@@ -89,6 +95,10 @@ impl<T> Fact<T> {
             Self::Unknown => Fact::Unknown,
             Self::NotAsked => Fact::NotAsked,
         }
+    }
+
+    pub fn known(self) -> Option<T> {
+        if let Self::Known(value) = self { Some(value) } else { None }
     }
 
     /// Whether it is neither known nor known to be absent.
@@ -183,6 +193,7 @@ impl Report {
         match if name == HOSTNAME { self.hostname.as_deref() } else { self.facts.get(name) } {
             Some(value) => Fact::Known(value),
             None if covers(&self.unknown, name) => Fact::Unknown,
+            None if self.is_too_old_for(name) => Fact::Unknown,
             None if !Self::is_listed(name) || self.looked_at(name) => Fact::Absent,
             // An agent of format 1 will never look.
             None if self.looked.is_none() => Fact::Unknown,
@@ -195,9 +206,18 @@ impl Report {
         !name.contains('*') && LISTED_SOURCES.iter().any(|source| name != *source && is_under(name, source))
     }
 
+    fn is_too_old_for(&self, name: &str) -> bool {
+        let is_read = |source: &str| self.looked.as_ref().is_some_and(|looked| looked.contains(source));
+        LATER_SOURCES.iter().any(|source| is_under(name, source) && !is_read(source))
+    }
+
     fn looked_at(&self, name: &str) -> bool {
+        let is_version_of_module = || {
+            name.strip_prefix("kernel.moduleversion.")
+                .is_some_and(|module| self.looked_at(&format!("kernel.module.{module}")))
+        };
         match &self.looked {
-            Some(looked) => looked.contains(name) || allows(looked, name),
+            Some(looked) => looked.contains(name) || allows(looked, name) || is_version_of_module(),
             None => is_read_by_format_1(name),
         }
     }

@@ -14,7 +14,9 @@ pub use object::{RuleMetadata, RuleObject};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 pub use status::{Condition, RuleStatus};
-pub use term::{AttributeTest, Field, MAX_TERMS, MAX_TEXT_BYTES, MAX_VALUES, Operator, TermSpec};
+pub use term::{
+    AttributeTest, BootValue, Field, MAX_TERMS, MAX_TEXT_BYTES, MAX_VALUES, Operator, TERM_SHAPE, TermSpec,
+};
 
 use crate::nullable;
 use crate::owned_keys::DeletionPolicy;

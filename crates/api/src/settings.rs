@@ -25,6 +25,8 @@ pub struct Settings {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub require_machines: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub measured_boot: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub join_guard: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub join: bool,
@@ -54,6 +56,7 @@ impl Default for Settings {
             writable: Writable { labels: vec!["*".to_owned()], ..Writable::default() },
             attestation_max_age: None,
             require_machines: false,
+            measured_boot: false,
             join_guard: false,
             join: false,
             nfd: None,

@@ -18,6 +18,14 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     }
 }
 
+pub fn hex(bytes: &[u8]) -> String {
+    bytes
+        .iter()
+        .flat_map(|byte| [byte >> 4, byte & 15])
+        .filter_map(|digit| char::from_digit(digit.into(), 16))
+        .collect()
+}
+
 /// Whether a terminal would act on this character rather than show it.
 pub fn is_active(c: char) -> bool {
     c.is_control()

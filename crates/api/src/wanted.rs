@@ -18,11 +18,15 @@ pub struct Wanted {
     /// In NFD mode, each of NFD's features, with the part of it that is read.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub nfd: BTreeMap<String, Selection>,
+    /// The types of a Node's conditions. No agent is told of them.
+    #[serde(skip)]
+    pub conditions: BTreeSet<String>,
 }
 
 impl Wanted {
     pub fn add(&mut self, other: &Self) {
         self.facts.extend(other.facts.iter().cloned());
+        self.conditions.extend(other.conditions.iter().cloned());
         for (kind, attributes) in &other.devices {
             self.devices.entry(kind.clone()).or_default().extend(attributes.iter().cloned());
         }

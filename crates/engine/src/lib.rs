@@ -7,6 +7,7 @@
 //! It has no stable interface.
 
 pub mod answers;
+pub mod boot;
 pub mod brake;
 pub mod denial;
 mod digest;
@@ -15,6 +16,7 @@ pub mod facts;
 pub mod hosts;
 pub mod join;
 pub mod leader;
+pub mod machine_list;
 pub mod nfd;
 pub mod node_port;
 pub mod outputs;

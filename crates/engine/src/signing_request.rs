@@ -52,7 +52,8 @@ pub fn is_pending(object: &CertificateSigningRequest) -> bool {
 
 /// Whether its usages are digital signature and `purpose`, with or without key encipherment.
 pub fn has_only_usage(spec: &CertificateSigningRequestSpec, purpose: &str) -> bool {
-    let (usages, allowed) = (spec.usages.as_deref().unwrap_or_default(), ["digital signature", purpose, "key encipherment"]);
+    let (usages, allowed) =
+        (spec.usages.as_deref().unwrap_or_default(), ["digital signature", purpose, "key encipherment"]);
     allowed[..2].iter().all(|needed| usages.iter().any(|usage| usage == needed))
         && usages.iter().all(|usage| allowed.contains(&usage.as_str()))
 }

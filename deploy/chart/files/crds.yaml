@@ -37,8 +37,48 @@ spec:
           spec:
             description: The last report of the Node of this name. Only the controller writes it.
             properties:
+              boot:
+                description: >-
+                  With --measured-boot. Its values count only while the node is attested, and for
+                  --attestation-max-age.
+                properties:
+                  certificates:
+                    additionalProperties:
+                      items:
+                        type: string
+                      type: array
+                    description: The subjects of the certificates in PK, KEK and db.
+                    type: object
+                  endorsementKey:
+                    description: The hash of the enrolled key that was proven with the quote.
+                    type: string
+                  pcrs:
+                    description: The quote's digest of PCRs 4 and 7. Empty if no log has been read for it.
+                    type: string
+                  problem:
+                    description: Why there are no values.
+                    type: string
+                  quotedAt:
+                    description: In Unix time. It is renewed along with provenAt.
+                    type: integer
+                  values:
+                    description: What a machine has proven about its boot.
+                    properties:
+                      image:
+                        description: PCR 4, in hex.
+                        type: string
+                      keys:
+                        description: A SHA-256 over the measured PK, KEK and db, in hex.
+                        type: string
+                      secure:
+                        description: Whether Secure Boot was on.
+                        type: boolean
+                    type: object
+                type: object
               changes:
-                description: The latest changes of hostname, kernel, OS and devices, oldest first.
+                description: >-
+                  The latest changes of hostname, kernel, OS, devices and boot values, oldest
+                  first.
                 items:
                   description: One thing that was different in a report.
                   properties:
@@ -114,11 +154,30 @@ spec:
                 description: |-
                   The CPU flags, kernel modules and config options that the agent looked for, as names of facts that may end in *.
                   kernel.both.NAME stands for kernel.module.NAME and kernel.builtin.NAME.
+                  It also names the sources that earlier releases lack: kernel.lockdown, kernel.moduleversion and system.secureboot.
                   Without this field, it looked for those on the first release's default lists, and the others are unknown.
                 items:
                   maxLength: 253
                   type: string
                 maxItems: 512
+                type: array
+              lostDevices:
+                description: Each stays until the node has as many again, or this object is deleted.
+                items:
+                  description: Devices of which a node has fewer than it once had.
+                  properties:
+                    had:
+                      type: integer
+                    has:
+                      type: integer
+                    since:
+                      description: When the first of them went.
+                      type: string
+                    what:
+                      description: The name of the devices that are counted, as in changes.
+                      type: string
+                  type: object
+                maxItems: 32
                 type: array
               nfd:
                 additionalProperties:
@@ -351,6 +410,21 @@ spec:
                 items:
                   description: A test of one thing about a node.
                   properties:
+                    boot:
+                      description: >-
+                        What the node's TPM has proven about its boot. It is absent unless the node is
+                        attested.
+                      enum:
+                      - secure
+                      - keys
+                      - image
+                      maxLength: 16
+                      type: string
+                    condition:
+                      description: "The status of the Node's condition of this type: True, False or Unknown."
+                      maxLength: 317
+                      minLength: 1
+                      type: string
                     device:
                       description: The number of devices of this kind that pass all of where. It is absent at 0.
                       enum:
@@ -410,6 +484,9 @@ spec:
                       maxLength: 16
                       type: string
                     values:
+                      description: >-
+                        Each may hold ${inventory:KEY}. Where that attribute is absent, the term does
+                        not hold.
                       items:
                         maxLength: 256
                         type: string
@@ -450,9 +527,9 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: >-
-                      a term has an operator, and exactly one of field, fact, label, inventory and
-                      device
-                    rule: "[has(self.field), has(self.fact), has(self.label), has(self.inventory), has(self.device)].filter(x, x).size() == 1 && (has(self.operator) || has(self.device))"
+                      a term has an operator, and exactly one of field, fact, label, inventory, boot,
+                      condition and device
+                    rule: "[has(self.field), has(self.fact), has(self.label), has(self.inventory), has(self.boot), has(self.condition), has(self.device)].filter(x, x).size() == 1 && (has(self.operator) || has(self.device))"
                   - message: >-
                       Exists and DoesNotExist take no values, Gt, Ge, Lt and Le exactly one, and the
                       others at least one
@@ -464,6 +541,21 @@ spec:
                 items:
                   description: A test of one thing about a node.
                   properties:
+                    boot:
+                      description: >-
+                        What the node's TPM has proven about its boot. It is absent unless the node is
+                        attested.
+                      enum:
+                      - secure
+                      - keys
+                      - image
+                      maxLength: 16
+                      type: string
+                    condition:
+                      description: "The status of the Node's condition of this type: True, False or Unknown."
+                      maxLength: 317
+                      minLength: 1
+                      type: string
                     device:
                       description: The number of devices of this kind that pass all of where. It is absent at 0.
                       enum:
@@ -508,6 +600,21 @@ spec:
                       items:
                         description: A test of one thing about a node.
                         properties:
+                          boot:
+                            description: >-
+                              What the node's TPM has proven about its boot. It is absent unless the node is
+                              attested.
+                            enum:
+                            - secure
+                            - keys
+                            - image
+                            maxLength: 16
+                            type: string
+                          condition:
+                            description: "The status of the Node's condition of this type: True, False or Unknown."
+                            maxLength: 317
+                            minLength: 1
+                            type: string
                           device:
                             description: The number of devices of this kind that pass all of where. It is absent at 0.
                             enum:
@@ -567,6 +674,9 @@ spec:
                             maxLength: 16
                             type: string
                           values:
+                            description: >-
+                              Each may hold ${inventory:KEY}. Where that attribute is absent, the term does
+                              not hold.
                             items:
                               maxLength: 256
                               type: string
@@ -607,9 +717,9 @@ spec:
                         type: object
                         x-kubernetes-validations:
                         - message: >-
-                            a term has an operator, and exactly one of field, fact, label, inventory and
-                            device
-                          rule: "[has(self.field), has(self.fact), has(self.label), has(self.inventory), has(self.device)].filter(x, x).size() == 1 && (has(self.operator) || has(self.device))"
+                            a term has an operator, and exactly one of field, fact, label, inventory, boot,
+                            condition and device
+                          rule: "[has(self.field), has(self.fact), has(self.label), has(self.inventory), has(self.boot), has(self.condition), has(self.device)].filter(x, x).size() == 1 && (has(self.operator) || has(self.device))"
                         - message: >-
                             Exists and DoesNotExist take no values, Gt, Ge, Lt and Le exactly one, and the
                             others at least one
@@ -636,6 +746,9 @@ spec:
                       maxLength: 16
                       type: string
                     values:
+                      description: >-
+                        Each may hold ${inventory:KEY}. Where that attribute is absent, the term does
+                        not hold.
                       items:
                         maxLength: 256
                         type: string
@@ -676,9 +789,9 @@ spec:
                   type: object
                   x-kubernetes-validations:
                   - message: >-
-                      a term has an operator, and exactly one of field, fact, label, inventory and
-                      device
-                    rule: "has(self.match) ? size(self.match) > 0 && !has(self.field) && !has(self.fact) && !has(self.label) && !has(self.device) && !has(self.inventory) && !has(self.operator) : [has(self.field), has(self.fact), has(self.label), has(self.inventory), has(self.device)].filter(x, x).size() == 1 && (has(self.operator) || has(self.device))"
+                      a term has an operator, and exactly one of field, fact, label, inventory, boot,
+                      condition and device
+                    rule: "has(self.match) ? size(self.match) > 0 && [has(self.field), has(self.fact), has(self.label), has(self.inventory), has(self.boot), has(self.condition), has(self.device)].filter(x, x).size() == 0 && !has(self.operator) : [has(self.field), has(self.fact), has(self.label), has(self.inventory), has(self.boot), has(self.condition), has(self.device)].filter(x, x).size() == 1 && (has(self.operator) || has(self.device))"
                   - message: >-
                       Exists and DoesNotExist take no values, Gt, Ge, Lt and Le exactly one, and the
                       others at least one
@@ -723,6 +836,8 @@ spec:
                 has(self.labels) || has(self.taints) || has(self.annotations) ||
                 has(self.extendedResources)
           status:
+            default:
+              observedGeneration: -1
             properties:
               conditions:
                 items:
@@ -843,10 +958,61 @@ spec:
                 type: object
             type: object
           status:
+            default:
+              observedGeneration: -1
             properties:
+              conditions:
+                description: Proven is true while the state is attested or pinned.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              endorsementKey:
+                description: The enrolled key that the machine has proven. Empty unless it is attested.
+                type: string
+              history:
+                description: The latest changes of state, reason or key, oldest first.
+                items:
+                  description: A state that a machine came into.
+                  properties:
+                    endorsementKey:
+                      description: >-
+                        The key that was proven. With the reasons OtherKey and OtherTPM, it is not an
+                        enrolled one.
+                      type: string
+                    reason:
+                      type: string
+                    state:
+                      type: string
+                    time:
+                      type: string
+                  type: object
+                maxItems: 16
+                type: array
               message:
                 description: The same for people, with what to do.
                 type: string
+              observedGeneration:
+                type: integer
               reason:
                 description: Why it is unproven.
                 type: string

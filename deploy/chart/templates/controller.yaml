@@ -125,7 +125,10 @@ spec:
             {{- if .Values.join.enabled }}
             - --join
             {{- end }}
-            {{- with .Values.attestationMaxAge }}
+            {{- if .Values.measuredBoot.enabled }}
+            - --measured-boot
+            {{- end }}
+            {{- with .Values.attestationMaxAge | default (and .Values.measuredBoot.enabled "1h") }}
             - {{ printf "--attestation-max-age=%s" . | quote }}
             {{- end }}
             {{- if .Values.servingCertificates.approve }}

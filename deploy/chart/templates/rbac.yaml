@@ -177,7 +177,7 @@ metadata:
   {{- include "nodevouch.labels" . | nindent 2 }}
 rules:
   - apiGroups: [nodevouch.io]
-    resources: [nodereports]
+    resources: [nodereports, nodemachines]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [configmaps]

@@ -146,7 +146,7 @@ fn a_dry_run_logs_its_changes_and_makes_none() {
     dry.process.until_logged("dry run: would patch example.com/x=y");
     assert!(dry.process.log().lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()));
     assert!(dry.process.log().contains(VERIFIED) && !dry.process.log().contains(NAME));
-    assert_eq!((cluster.node("a"), cluster.rule_status("r")), (before, json!(null)));
+    assert_eq!((cluster.node("a"), cluster.rule_status("r")), (before, json!({"observedGeneration": -1})));
     // It holds no Lease against a real controller.
     let _real = cluster.controller(&[]);
     cluster.until_label("a", NAME, "a");

@@ -113,7 +113,7 @@ fn an_inventory_that_comes_back_empty_with_its_crd_changes_nothing_until_its_fir
     let before = ("r1".to_owned(), "unproven".to_owned(), 1);
     until_equal(state, before.clone());
     until("the leader has read the inventory", || {
-        cluster.admin.items(MACHINES).iter().all(|entry| entry["status"].is_object())
+        cluster.admin.items(MACHINES).iter().all(|entry| entry["status"]["observedGeneration"] == 1)
     });
 
     controller.process.stop(Signal::SIGTERM);

@@ -37,7 +37,9 @@ pub fn run(check: bool) -> bool {
     keep("deploy/chart/files/reserved.json", format!("{:#}\n", reserved::for_policy()));
     keep("deploy/chart/values.schema.json", format!("{:#}\n", values::schema(&values)));
     let plain = ["crds", "rbac", "controller", "agent"].map(|name| ("manifests", name));
-    for (folder, name) in plain.into_iter().chain([("confined", "policy"), ("confined", "flowschema"), ("guarded", "join")]) {
+    for (folder, name) in
+        plain.into_iter().chain([("confined", "policy"), ("confined", "flowschema"), ("guarded", "join")])
+    {
         let mut helm =
             helm(&["template", "nodevouch", "--namespace=nodevouch", &format!("--show-only=templates/{name}.yaml")]);
         helm.arg(format!("--set=join.guard={}", folder == "guarded"));

@@ -104,7 +104,8 @@ impl<'a> Controller<'a> {
         if self.has_policy(POLICY)? {
             return Ok(Vec::new());
         }
-        let message = "no admission policy confines the controller, so its token can change anything on a Node, or delete one";
+        let message =
+            "no admission policy confines the controller, so its token can change anything on a Node, or delete one";
         let fix = "on Kubernetes 1.30 or later, set the chart's policy.confine=true, or apply deploy/confined";
         Ok(vec![warning(message, Vec::new(), fix).note()])
     }

@@ -10,17 +10,23 @@ use super::check::{Outcome, Snapshot, warning};
 use crate::error::Error;
 use crate::output::some_of;
 
-pub fn checks(snapshot: &Snapshot<'_>) -> Vec<(&'static str, Outcome)> {
+pub fn checks(snapshot: &Snapshot<'_>, are_required: bool) -> Vec<(&'static str, Outcome)> {
     let mut inventory = Inventory::default();
     let read = snapshot.source.visit(|machine: NodeMachine| drop(inventory.put(machine)));
     let outcomes = match read {
-        Ok(()) if !inventory.entries().is_empty() => {
-            [unproven(snapshot, &inventory), shared_keys(&inventory), not_read(&inventory)]
-        }
+        Ok(()) if are_required || !inventory.entries().is_empty() => [
+            unproven(snapshot, &inventory),
+            shared_keys(&inventory),
+            not_read(&inventory),
+            not_listed(snapshot, &inventory, are_required),
+        ],
         Ok(()) | Err(Error::Missing(_)) => return Vec::new(),
-        Err(error) => [(); 3].map(|()| Err(error.to_string())),
+        Err(error) => [(); 4].map(|()| Err(error.to_string())),
     };
-    ["MachineUnproven", "EndorsementKeyShared", "InventoryNotRead"].into_iter().zip(outcomes).collect()
+    ["MachineUnproven", "EndorsementKeyShared", "InventoryNotRead", "NodesNotInInventory"]
+        .into_iter()
+        .zip(outcomes)
+        .collect()
 }
 
 /// An entry may wait for its Node, and that is no finding.
@@ -32,10 +38,20 @@ fn unproven(snapshot: &Snapshot<'_>, inventory: &Inventory) -> Outcome {
         }
     }
     let finding = |((reason, message), nodes): ((&String, &String), _)| {
-        let (why, fix) = message.split_once(". ").unwrap_or((message, "see `kubectl nodevouch explain NAME`"));
-        warning(format!("{reason}: {why}"), nodes, fix)
+        warning(format!("{reason}: {message}"), nodes, "do as that says; `kubectl nodevouch explain NAME` tells more")
     };
     Ok(by_message.into_iter().map(finding).collect())
+}
+
+fn not_listed(snapshot: &Snapshot<'_>, inventory: &Inventory, are_required: bool) -> Outcome {
+    let nodes = snapshot.names(|node, _| !inventory.entries().contains_key(node.name()));
+    if are_required {
+        let message = "these Nodes have no NodeMachine, so --require-machines keeps them unproven";
+        warning(message, nodes, "enroll those that are yours, and delete the others").if_any()
+    } else {
+        let fix = "enroll those that are yours. To keep the others out, set the chart's requireMachines";
+        warning("these Nodes have no NodeMachine", nodes, fix).note().if_any()
+    }
 }
 
 fn shared_keys(inventory: &Inventory) -> Outcome {

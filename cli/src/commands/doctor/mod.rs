@@ -3,6 +3,7 @@
 mod check;
 mod cluster;
 mod controller;
+mod devices;
 mod join;
 mod machines;
 mod nfd;
@@ -58,6 +59,7 @@ pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
         ("UnverifiedNodes", nodes::unverified(&snapshot)),
         ("NodesWithoutAgent", nodes::without_agent(&snapshot)),
         ("AgentSilent", nodes::silent(&snapshot)),
+        ("DeviceLost", devices::lost(&snapshot)),
         ("LabelsDisagree", nodes::labels_disagree(&snapshot)),
         ("NoUsableEndpoint", nodes::no_endpoint(&snapshot)),
         ("UnmarkedControlPlane", cluster::unmarked_control_plane(&snapshot)),
@@ -75,7 +77,12 @@ pub fn run(flags: &Flags, source: &Source) -> Result<bool> {
         ("CertificatePending", controller.pending_requests()),
         ("ControllerNotConfined", controller.not_confined()),
     ];
-    let optional = nfd.iter().flat_map(nfd::Nfd::checks).chain(machines::checks(&snapshot)).chain(join::checks(&snapshot, &controller));
+    let requires_machines = controller.status.as_ref().is_ok_and(|status| status.settings.require_machines);
+    let optional = nfd
+        .iter()
+        .flat_map(nfd::Nfd::checks)
+        .chain(machines::checks(&snapshot, requires_machines))
+        .chain(join::checks(&snapshot, &controller));
     for (code, outcome) in always.into_iter().chain(optional) {
         match outcome {
             Ok(mut findings) => {

@@ -27,7 +27,8 @@ pub fn machines(source: &Source) -> Result<Vec<NodeMachine>> {
     source.visit(|request: CertificateSigningRequest| {
         let is_proof = request.spec.signer_name == OWN_SIGNER && annotation(&request, PROOF).is_some();
         let reply = annotation(&request, REPLY).and_then(|text| serde_json::from_str::<Reply>(text).ok());
-        if let Some(Reply { key, .. }) = reply.filter(|reply| is_proof && created(&request) > since && is_key_hash(&reply.key))
+        if let Some(Reply { key, .. }) =
+            reply.filter(|reply| is_proof && created(&request) > since && is_key_hash(&reply.key))
             && inventory.holders_of(&key).next().is_none()
         {
             let newest = hostnames.entry(key).or_insert((0, None));
@@ -38,13 +39,16 @@ pub fn machines(source: &Source) -> Result<Vec<NodeMachine>> {
     taken.extend(inventory.entries().keys().cloned());
     let mut seen = BTreeSet::new();
     taken.extend(hostnames.values().filter_map(|(_, name)| name.clone()).filter(|name| !seen.insert(name.clone())));
-    let is_usable = |name: &String| !taken.contains(name) && !name.starts_with("localhost") && !name.starts_with("tpm-");
+    let is_usable =
+        |name: &String| !taken.contains(name) && !name.starts_with("localhost") && !name.starts_with("tpm-");
     let machine = |(key, (_, hostname)): (String, (i64, Option<String>))| {
         let name = hostname.filter(is_usable).unwrap_or_else(|| format!("tpm-{}", &key["sha256:".len()..][..32]));
         NodeMachine::new(&name, NodeMachineSpec { endorsement_keys: Some(vec![key]), ..NodeMachineSpec::default() })
     };
     if !hostnames.is_empty() {
-        note("anyone who has the join token can be on this list. Check each key against the one that `nodevouch-agent join` logs on your machine");
+        note(
+            "anyone who has the join token can be on this list. Check each key against the one that `nodevouch-agent join` logs on your machine",
+        );
     }
     Ok(hostnames.into_iter().map(machine).collect())
 }

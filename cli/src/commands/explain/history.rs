@@ -2,8 +2,8 @@
 
 use k8s_openapi::api::core::v1::Event;
 use nodevouch_api::Node;
-use nodevouch_api::node_report::{Change, NodeReport};
-use nodevouch_api::report::REFUSED;
+use nodevouch_api::node_report::{NodeReport, NodeReportSpec};
+use nodevouch_api::report::{REFUSAL_ACTION, REFUSED};
 use serde::Serialize;
 
 use crate::error::{Error, Result};
@@ -17,9 +17,10 @@ pub struct LastRefusal {
     pub time: String,
 }
 
-pub fn changes(source: &Source, node: &Node) -> Vec<Change> {
-    let stored = source.get::<NodeReport>("", node.name()).ok().filter(|stored| stored.spec.is_for(node));
-    stored.map(|stored| stored.spec.changes).unwrap_or_default()
+/// Empty where the node has no report, or that cannot be read.
+pub fn stored(source: &Source, node: &Node) -> NodeReportSpec {
+    let stored = source.get::<NodeReport>("", node.name()).ok();
+    stored.map(|stored| stored.spec).filter(|spec| spec.is_for(node)).unwrap_or_default()
 }
 
 /// Events last an hour, and a refused agent keeps trying.
@@ -30,10 +31,12 @@ pub fn last_refusal(source: &Source, node: &Node) -> Option<LastRefusal> {
         }
         Vec::new()
     });
-    events.retain(|event| event.involved_object.uid.as_deref() == Some(&node.uid));
+    events.retain(|event| {
+        event.involved_object.uid.as_deref() == Some(&node.uid) && event.action.as_deref() == Some(REFUSAL_ACTION)
+    });
     events.sort_by_key(|event| event.last_timestamp.clone());
     events.into_iter().rev().find_map(|event| {
-        let message = event.message?.strip_prefix(REFUSED)?.to_owned();
+        let message = event.message?.trim_start_matches(REFUSED).to_owned();
         Some(LastRefusal { code: event.reason?, message, time: event.last_timestamp?.0.to_string() })
     })
 }

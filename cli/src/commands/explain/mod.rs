@@ -1,6 +1,7 @@
 //! `explain NODE`
 
 mod advice;
+mod boot;
 mod history;
 mod keys;
 mod rules;
@@ -15,6 +16,7 @@ use nodevouch_engine::evidence::Machine;
 use serde::Serialize;
 
 use self::advice::{evidence, no_report, remedy};
+use self::boot::BootResult;
 use self::history::LastRefusal;
 use self::keys::KeyResult;
 use self::rules::{RuleResult, RulesResult};
@@ -37,6 +39,8 @@ struct Explanation {
     unproven_because: Option<String>,
     #[serde(rename = "lastRefusal", skip_serializing_if = "Option::is_none")]
     last_refusal: Option<LastRefusal>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    boot: Option<BootResult>,
     changes: Vec<Change>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pending_requests: Vec<PendingRequest>,
@@ -68,9 +72,11 @@ pub fn run(flags: &Flags, source: &Source, name: &str) -> Result<bool> {
     rules.add_objects_to(&mut records);
     let record = records.iter().find(|record| record.node.name == node.name).expect("each Node has a record");
     let is_unheard = verdict.verified == Some(false) || verdict.silent_since.is_some();
+    let stored = history::stored(source, node);
     let explanation = Explanation {
         last_refusal: is_unheard.then(|| history::last_refusal(source, node)).flatten(),
-        changes: history::changes(source, node),
+        boot: BootResult::new(record, stored.boot),
+        changes: stored.changes,
         rules: rules::explain(&rules, &records, record)?,
         unproven_because: if let Machine::Unproven(reason) = record.machine() {
             Some(reason.to_string())
@@ -94,6 +100,7 @@ fn page(
         rules: RulesResult { rules, keys, nfd },
         unproven_because,
         last_refusal,
+        boot,
         changes,
         pending_requests,
         hints,
@@ -138,6 +145,9 @@ fn page(
     }
     if let Some(why) = unproven_because {
         section("Unproven", vec![vec![why.clone()]]);
+    }
+    if let Some(boot) = boot {
+        section("Boot", boot.entries());
     }
     for PendingRequest { name, cause, fix, .. } in pending_requests {
         section("Certificate", vec![vec![format!("The request {name} stays pending: {cause}"), fix.clone()]]);

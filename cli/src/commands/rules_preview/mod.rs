@@ -1,105 +1,96 @@
-//! `rules preview`: what the controller would do with these rules beside the cluster's, by its own code.
+//! `rules preview`: what the controller would do with these rules and NodeMachines beside the cluster's, by its own code.
 
+mod changes;
 mod preview;
+mod proposal;
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use nodevouch_api::machine::NodeMachine;
-use nodevouch_api::nfd::object::FeatureObject;
-use nodevouch_api::nfd::rule_name;
-use nodevouch_api::node_report::NodeReport;
 use nodevouch_api::owned_keys::Output;
 use nodevouch_api::rule::RuleObject;
-use nodevouch_client::{FEATURE_OBJECTS, FEATURE_RULES, Kind, Object};
-use nodevouch_engine::nfd::{self, FeatureRuleObject};
-use nodevouch_engine::plan::{review, rule_set};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use nodevouch_api::settings::Settings;
+use nodevouch_engine::evidence::NodeRecord;
+use nodevouch_engine::nfd;
+use nodevouch_engine::plan::review;
 
+use self::changes::State;
 use self::preview::{Preview, Warning};
-use crate::error::{Error, Result};
+use self::proposal::{Proposal, nothing_to_preview};
+use crate::error::Result;
 use crate::flags::Flags;
-use crate::input::{Files, Source, text};
+use crate::input::{Files, Source, names_a_cluster};
 use crate::installation::{Installation, permissive_settings};
-use crate::nodes::records_with_inventory;
+use crate::nodes::{read_inventory, records};
 use crate::output::{note, some_of, structured};
 use crate::rules::ClusterRules;
 
-pub fn run(flags: &Flags) -> Result<bool> {
+const WITHOUT_CLUSTER: &str = "with no cluster and no Nodes, the rules are checked alone. Not checked: what would change, the \
+                               brake, the controller's flags, adopt, the cluster's other rules, and whether nodes report what \
+                               the rules read";
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// Treat the cluster's rules that are not in -f as deleted
+    #[arg(long)]
+    prune: bool,
+    /// Exit with 1 on a warning too
+    #[arg(long)]
+    strict: bool,
+}
+
+pub fn run(flags: &Flags, options: &Options) -> Result<bool> {
     let files = Files::read(&flags.filename)?;
-    let (new, new_nfd) = (rules_in(&files)?, objects_in::<FeatureRuleObject>(&files, FEATURE_RULES)?);
-    let own_names = new.iter().map(|rule| rule.metadata.name.clone());
-    let names: BTreeSet<_> = own_names.chain(new_nfd.iter().map(|rule| rule_name(&rule.metadata.name))).collect();
-    let new_objects = objects_in::<FeatureObject>(&files, FEATURE_OBJECTS)?;
-    if (names.is_empty() && new_objects.is_empty()) || names.contains("") || names.contains(&rule_name("")) {
-        return Err(Error::Input(
-            "pass NodeLabelRules, NodeFeatureRules or NodeFeatures, each with a name, with -f FILE".to_owned(),
-        ));
+    let proposal = Proposal::read(&files)?;
+    if proposal.is_empty() && (!options.prune || flags.filename.is_empty()) {
+        return Err(nothing_to_preview());
     }
     // With Nodes among the files, they stand in for the cluster.
-    let source = if files.nodes.is_empty() { Source::connect(flags)? } else { Source::Files(files) };
+    let is_alone = files.nodes.is_empty() && !names_a_cluster(&flags.connection);
+    let source = if files.nodes.is_empty() && !is_alone { Source::connect(flags)? } else { Source::Files(files) };
+    let note_lack = |text: String| {
+        if !is_alone {
+            note(text)
+        }
+    };
     let (nodes, reports) = source.nodes_and_reports("")?;
     if let Err(error) = &reports {
-        note(format!("every fact is taken as unknown: {error}"));
+        note_lack(format!("every fact is taken as unknown: {error}"));
     }
     let old = source.list::<RuleObject>("", "").unwrap_or_else(|error| {
-        note(format!("the cluster's own rules are left out: {error}"));
+        note_lack(format!("the cluster's own rules are left out: {error}"));
         Vec::new()
     });
     let installation = Installation::find(flags, &source);
     let published = installation.status().map(|status| status.settings);
-    let mut settings = published.clone().unwrap_or_else(|_| permissive_settings());
-    let has_nfds_kinds = !new_nfd.is_empty() || !new_objects.is_empty();
-    if has_nfds_kinds && !settings.writes_nfd_keys() {
-        note("the controller is not known to run with --nfd; this shows what it would do with it");
-        settings.nfd.get_or_insert_default().compare_only = false;
-    }
-    settings.nfd.take_if(|nfd| nfd.compare_only);
-    let (mut records, now) = (records_with_inventory(&source, &nodes, &reports, &settings), SystemTime::now());
+    let settings = with_nfd_mode(published.clone().unwrap_or_else(|_| permissive_settings()), &proposal);
     let was_accepted = |rule: &RuleObject| rule.status.condition("Accepted").is_some_and(|accepted| accepted.is_true());
-    let mut rules = ClusterRules::new(&installation, &source, settings, old, was_accepted);
+    let (mut rules, now) = (ClusterRules::new(&installation, &source, settings, old, was_accepted), SystemTime::now());
     rules.end_delays();
-    let before = rule_set(&rules.catalog(now)?, &rules.stored.keys, &records, &[], now);
-
     rules.read_feature_rules(&source)?;
-    rules.rules.extend(new.into_iter().map(|rule| (rule.metadata.name.clone(), rule)));
-    rules.feature_rules.extend(new_nfd.into_iter().map(|object| (object.metadata.name.clone(), object)));
-    let mut refused_objects = Vec::new();
-    if let Some(nfd) = &rules.settings.nfd {
-        let new_names: Vec<_> = new_objects.iter().map(FeatureObject::full_name).collect();
-        for object in new_objects {
-            rules.objects.add(object, &nfd.config);
-        }
-        for (name, why) in rules.objects.refusals().filter(|(name, _)| new_names.contains(name)) {
-            note(format!("LimitExceeded: the NodeFeature {name} is refused: {why}"));
-            refused_objects.push(name.clone());
-        }
-    }
-    rules.add_objects_to(&mut records);
-    let catalog = rules.catalog(now)?;
-    if let Some(set) = &catalog.nfd {
-        nfd::RuleSet::evaluate_all(&Arc::downgrade(set), &records);
-    }
-    let after = review(&catalog, &rules.stored.keys, &records, &[], now);
+    let mut inventory = read_inventory(&source, &nodes);
+    let before = state(&rules, records(&nodes, &reports, inventory.as_ref(), &rules.settings), now)?;
+
+    let (names, deleted) =
+        (proposal.names.clone(), if options.prune { proposal.prune(&mut rules) } else { Vec::new() });
+    let are_objects_taken = proposal.apply(&mut rules, &mut inventory);
+    let after = state(&rules, records(&nodes, &reports, inventory.as_ref(), &rules.settings), now)?;
     if let Err(error) = published
-        && after.set.keys.keys().any(|key| key.output != Output::Label)
+        && after.review.set.keys.keys().any(|key| key.output != Output::Label)
     {
-        note(format!(
+        note_lack(format!(
             "every key is taken as writable, because the controller's --writable flags are not known: {error}"
         ));
     }
 
-    let mut preview = Preview::new(&catalog, &after, &names, &records, now);
-    // One of the cluster's rules that is refused already is not these files' doing.
-    preview.rules.retain(|rule| names.contains(&rule.name) || before.rules.0[&rule.name].is_ok());
+    let mut preview = Preview::new(&before, &after, &names, deleted, inventory.as_ref());
     let selected: HashSet<_> =
         nodes.iter().filter(|node| flags.selects(|key| node.label(key))).map(|node| &node.name).collect();
     preview.changes.retain(|change| selected.contains(&change.node));
     let refused: Vec<_> = preview.rules.iter().filter(|rule| !rule.accepted).map(|rule| &rule.name).collect();
     if !structured(flags, &preview) {
-        preview.page().print();
+        preview.page(is_alone).print();
         for Warning { code, rule, message } in &preview.warnings {
             note(format!("{code}: the rule {rule} {message}"));
         }
@@ -108,33 +99,28 @@ pub fn run(flags: &Flags) -> Result<bool> {
             note(format!("refused, as shown above: {}", some_of(&refused, 8)));
         }
     }
-    Ok(refused.is_empty() && refused_objects.is_empty())
-}
-
-fn rules_in(files: &Files) -> Result<Vec<RuleObject>> {
-    files.others.iter().try_for_each(check_type)?;
-    // A status in a file says nothing about the spec beside it.
-    let rules = objects_in::<RuleObject>(files, RuleObject::KIND)?;
-    Ok(rules.into_iter().map(|rule| RuleObject { status: Default::default(), ..rule }).collect())
-}
-
-fn objects_in<T: DeserializeOwned>(files: &Files, Kind { kind, .. }: Kind) -> Result<Vec<T>> {
-    let read = |object| T::deserialize(object).map_err(|error| Error::Input(format!("a {kind}: {error}")));
-    files.others.iter().filter(|object| object["kind"] == kind).map(read).collect()
-}
-
-/// A mistyped rule must not pass for some other object, and be left out.
-fn check_type(object: &Value) -> Result<()> {
-    let (kind, version, wanted) = (text(&object["kind"]), text(&object["apiVersion"]), RuleObject::KIND.api_version);
-    let is_ours = version.starts_with("nodevouch") || kind.to_lowercase().starts_with("nodelabelrule");
-    if is_ours
-        && !([RuleObject::KIND.kind, NodeReport::KIND.kind, NodeMachine::KIND.kind].contains(&kind)
-            && ["", wanted].contains(&version))
-    {
-        let name = text(&object["metadata"]["name"]);
-        return Err(Error::Input(format!(
-            "{name} is a {kind} of {version}, and a rule is a NodeLabelRule of {wanted}"
-        )));
+    if is_alone {
+        note(WITHOUT_CLUSTER);
     }
-    Ok(())
+    Ok(refused.is_empty() && are_objects_taken && (preview.warnings.is_empty() || !options.strict))
+}
+
+/// NFD mode is on if it writes, or if the files have any of NFD's kinds.
+fn with_nfd_mode(mut settings: Settings, proposal: &Proposal) -> Settings {
+    if proposal.has_nfds_kinds() && !settings.writes_nfd_keys() {
+        note("the controller is not known to run with --nfd; this shows what it would do with it");
+        settings.nfd.get_or_insert_default().compare_only = false;
+    }
+    settings.nfd.take_if(|nfd| nfd.compare_only);
+    settings
+}
+
+fn state(rules: &ClusterRules, mut records: Vec<NodeRecord>, now: SystemTime) -> Result<State> {
+    rules.add_objects_to(&mut records);
+    let catalog = rules.catalog(now)?;
+    if let Some(set) = &catalog.nfd {
+        nfd::RuleSet::evaluate_all(&Arc::downgrade(set), &records);
+    }
+    let review = review(&catalog, &rules.stored.keys, &records, &[], now);
+    Ok(State { catalog, review, records, now })
 }

@@ -1,30 +1,19 @@
-//! The changes and warnings of a preview.
+//! What a preview shows, and its warnings.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::SystemTime;
 
-use nodevouch_api::owned_keys::{Key, Output};
+use nodevouch_api::owned_keys::Key;
 use nodevouch_api::report::Fact;
-use nodevouch_api::settings::{BrakeSettings, Settings};
+use nodevouch_api::settings::Settings;
 use nodevouch_api::status::NfdProblem;
-use nodevouch_engine::brake::Brakes;
-use nodevouch_engine::evidence::NodeRecord;
+use nodevouch_engine::evidence::{Inventory, NodeRecord};
 use nodevouch_engine::nfd::{self, FeatureRule};
 use nodevouch_engine::ownership::{Counts, OnNode, RuleCounts};
-use nodevouch_engine::plan::{Catalog, Review, plan_with_fates};
 use nodevouch_engine::rules::{Operand, Rule, Subject};
 use serde::Serialize;
 
+use super::changes::{self, Change, State};
 use crate::output::{Colour, Page};
-
-#[derive(Serialize)]
-pub struct Change {
-    pub node: String,
-    output: Output,
-    key: String,
-    from: Option<String>,
-    to: Option<String>,
-}
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -48,6 +37,9 @@ pub struct Warning {
 #[derive(Default, Serialize)]
 pub struct Preview {
     pub rules: Vec<Summary>,
+    /// The rules that `--prune` deletes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub deleted: Vec<String>,
     pub changes: Vec<Change>,
     pub warnings: Vec<Warning>,
 }
@@ -55,40 +47,47 @@ pub struct Preview {
 impl Preview {
     /// `new` has the names of the rules in the files.
     pub fn new(
-        catalog: &Catalog,
-        review: &Review,
+        before: &State,
+        after: &State,
         new: &BTreeSet<String>,
-        records: &[NodeRecord],
-        now: SystemTime,
+        deleted: Vec<String>,
+        inventory: Option<&Inventory>,
     ) -> Self {
-        let (mut preview, settings) = (Self::default(), &*catalog.settings);
-        for record in records {
-            preview.add_changes(review, record, settings, now);
-        }
+        let (State { review, records, .. }, settings) = (after, &*after.catalog.settings);
+        let mut preview = Self { changes: changes::caused(before, after, new), deleted, ..Self::default() };
         let subjects: Vec<_> = records.iter().map(Subject::of).collect();
         for (name, rule) in review.set.rules.accepted().filter(|(name, _)| new.contains(*name)) {
-            preview.warn_of_unreported(name, rule, &subjects);
+            preview.warn_of_terms(name, rule, inventory);
+            if !subjects.is_empty() {
+                preview.warn_of_unreported(name, rule, &subjects);
+            }
         }
-        let mut brakes = Brakes::new(settings.brake, &BTreeMap::new());
-        review.apply_to(&mut brakes, catalog, now);
+        preview.warn_of_brakes(before, after, new);
         // A new rule can have an old one refused too, by writing a key that the old one reads.
-        for (name, rule) in review.set.rules.0.iter().filter(|(name, rule)| new.contains(*name) || rule.is_err()) {
+        let was_accepted = |name: &String| before.review.set.rules.0.get(name).is_some_and(Result::is_ok);
+        for (name, rule) in review
+            .set
+            .rules
+            .0
+            .iter()
+            .filter(|(name, rule)| new.contains(*name) || (rule.is_err() && was_accepted(name)))
+        {
             let refusal = rule.as_ref().err().map(|why| (format!("{:?}", why.code), why.message.clone()));
-            preview.add_rule(name, &review.counts, refusal, &brakes);
+            preview.add_rule(name, &review.counts, refusal);
         }
         for object in review.set.nfd.iter().flat_map(|rules| rules.catalog.objects.values()).map(|object| &object.rule)
         {
             let name = object.owner.object_name();
             if new.contains(&name) {
                 let refusal = preview.warn_of_nfd_rule(object, records, settings);
-                preview.add_rule(&name, &review.counts, refusal, &brakes);
+                preview.add_rule(&name, &review.counts, refusal);
             }
         }
         preview
     }
 
     /// `refusal` has a code and a message.
-    fn add_rule(&mut self, name: &str, counts: &Counts, refusal: Option<(String, String)>, brakes: &Brakes) {
+    fn add_rule(&mut self, name: &str, counts: &Counts, refusal: Option<(String, String)>) {
         let RuleCounts { matched, not_matched, unknown, conflicts, first_invalid, .. } =
             counts.rules.get(name).cloned().unwrap_or_default();
         for ((key, winner), nodes) in conflicts {
@@ -96,10 +95,6 @@ impl Preview {
         }
         if let Some(OnNode { node, what }) = first_invalid {
             self.warn("InvalidValue", name, format!("gives {node} no {what}"));
-        }
-        if let Some(count) = brakes.engaged(name).map(|engaged| engaged.harmed_nodes) {
-            let message = format!("would leave {count} nodes or give them a NoExecute taint, which engages the brake");
-            self.warn("MassRemoval", name, message);
         }
         let (accepted, (code, message)) = (refusal.is_none(), refusal.unzip());
         self.rules.push(Summary { name: name.to_owned(), accepted, code, message, matched, not_matched, unknown });
@@ -135,25 +130,40 @@ impl Preview {
         self.warnings.push(Warning { code, rule: rule.to_owned(), message });
     }
 
-    fn add_changes(&mut self, review: &Review, record: &NodeRecord, settings: &Settings, now: SystemTime) {
-        let mut no_brakes = Brakes::new(BrakeSettings { enabled: false, ..settings.brake }, &BTreeMap::new());
-        let start = self.changes.len();
-        plan_with_fates(&review.set, record, &mut no_brakes, now, |fate| {
-            if fate.changes() {
-                self.changes.push(Change {
-                    node: record.node.name.clone(),
-                    output: fate.key.output,
-                    key: fate.key.name.clone(),
-                    from: fate.current.map(str::to_owned),
-                    to: fate.wanted().map(str::to_owned),
-                });
+    /// A NodeMachine can engage the brake of a rule that is not in the files.
+    fn warn_of_brakes(&mut self, before: &State, after: &State, new: &BTreeSet<String>) {
+        let (earlier, brakes) = (before.brakes(), after.brakes());
+        for name in brakes.engaged_names().filter(|name| new.contains(*name) || earlier.engaged(name).is_none()) {
+            let count = brakes.engaged(name).map_or(0, |engaged| engaged.harmed_nodes);
+            let message = format!("would leave {count} nodes or give them a NoExecute taint, which engages the brake");
+            self.warn("MassRemoval", name, message);
+        }
+    }
+
+    fn warn_of_terms(&mut self, name: &str, rule: &Rule, inventory: Option<&Inventory>) {
+        for term in rule.terms().filter(|term| term.misses_nodes_with_none()) {
+            let message = format!(
+                "has the term {term}, which fails on a node with no such device. Add an alternative with DoesNotExist"
+            );
+            self.warn("MissesNodesWithNone", name, message);
+        }
+        let Some(inventory) = inventory else { return };
+        let attribute = |operand| if let &Operand::Inventory(ref attribute) = operand { Some(attribute) } else { None };
+        for attribute in rule.operands().filter_map(attribute).collect::<BTreeSet<_>>() {
+            if inventory.entries().values().all(|entry| entry.spec.attributes.get(attribute).is_none()) {
+                self.warn(
+                    "AttributeNotListed",
+                    name,
+                    format!("reads the attribute {attribute}, which no NodeMachine has; check its spelling"),
+                );
             }
-        });
-        self.changes[start..].sort_by(|a, b| (a.output, &a.key).cmp(&(b.output, &b.key)));
+        }
     }
 
     fn warn_of_unreported(&mut self, name: &str, rule: &Rule, subjects: &[Subject<'_>]) {
-        let of_reports = rule.operands().filter(|operand| matches!(operand, Operand::Fact(_) | Operand::Devices(..)));
+        let of_reports = rule.operands().filter(|operand| {
+            matches!(operand, Operand::Fact(_) | Operand::Devices(..) | Operand::Condition(_) | Operand::Boot(_))
+        });
         for (what, operand) in of_reports.map(|operand| (operand.to_string(), operand)).collect::<BTreeMap<_, _>>() {
             let readings: Vec<_> = subjects.iter().map(|subject| operand.read(subject)).collect();
             let not_asked = readings.iter().filter(|reading| **reading == Fact::NotAsked).count();
@@ -174,16 +184,24 @@ impl Preview {
         }
     }
 
-    pub fn page(&self) -> Page {
+    /// With `is_alone` there is no node to count.
+    pub fn page(&self, is_alone: bool) -> Page {
         let mut page = Page::default();
         for Summary { name, code, message, matched, not_matched, unknown, .. } in &self.rules {
             match code.as_ref().zip(message.as_ref()) {
                 Some((code, message)) => {
                     page.coloured(Colour::Red, format!("rule {name} is refused: {code}: {message}"))
                 }
+                None if is_alone => page.line(format!("rule {name} is accepted")),
                 None => page
                     .line(format!("rule {name}: {matched} nodes match, {not_matched} do not, {unknown} are unknown")),
             }
+        }
+        if is_alone {
+            return page;
+        }
+        for name in &self.deleted {
+            page.coloured(Colour::Red, format!("rule {name} is deleted"));
         }
         for Change { node, output, key, from, to } in &self.changes {
             let key = Key::new(*output, key);

@@ -10,8 +10,6 @@ mod findings;
 mod survey;
 mod workloads;
 
-use nodevouch_api::Node;
-
 use self::count::Counter;
 use self::survey::{NONE, Placement, Survey};
 use crate::error::{Error, Result};
@@ -19,28 +17,17 @@ use crate::flags::Flags;
 use crate::input::Source;
 use crate::output::{note, structured};
 use crate::pods::{self, Pod, WORKLOADS};
+use crate::pools::PoolFlags;
 
 const ZONES: [&str; 2] = ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"];
-/// Karpenter, new and old, kops, EKS, eksctl, GKE, and AKS, new and old.
-const POOLS: [&str; 8] = [
-    "karpenter.sh/nodepool",
-    "karpenter.sh/provisioner-name",
-    "kops.k8s.io/instancegroup",
-    "eks.amazonaws.com/nodegroup",
-    "alpha.eksctl.io/nodegroup-name",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-    "agentpool",
-];
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// Workloads of every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// The label that names a node's pool, if not one of Karpenter, kops, EKS, GKE or AKS
-    #[arg(long, value_name = "KEY")]
-    pool_label: Option<String>,
+    #[command(flatten)]
+    pools: PoolFlags,
     /// List every empty domain, however many there are
     #[arg(long)]
     all_domains: bool,
@@ -60,11 +47,7 @@ pub fn run(flags: &Flags, source: &Source, options: &Options) -> Result<bool> {
             Err(error) => note(format!("workloads with no pod yet are left out: {error}")),
         }
     }
-    let pool = |node: &Node| match &options.pool_label {
-        Some(key) => node.label(key).unwrap_or(NONE).to_owned(),
-        None => POOLS.iter().find_map(|key| node.label(key)).unwrap_or(NONE).to_owned(),
-    };
-    let pools: Vec<_> = nodes.iter().map(pool).collect();
+    let pools: Vec<_> = nodes.iter().map(|node| options.pools.pool_of(node).unwrap_or(NONE).to_owned()).collect();
     let mut survey = Survey::default();
     for (node, pool) in nodes.iter().zip(&pools) {
         let zone = ZONES.iter().find_map(|key| node.label(key)).unwrap_or(NONE);

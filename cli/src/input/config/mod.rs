@@ -100,6 +100,14 @@ fn choose(flags: &Connection, files: &[PathBuf]) -> Result<(Context, Cluster, Au
     Ok((context, cluster, user.and_then(|one| one.auth_info.clone()).unwrap_or_default()))
 }
 
+/// Whether anything names a cluster. A kubeconfig that cannot be read may, so that is left for [`load`] to report.
+pub fn names_a_cluster(flags: &Connection) -> bool {
+    let files = files(flags);
+    let is_in_flags = flags.server.is_some() || flags.cluster.is_some() || filled(flags.context.as_ref()).is_some();
+    let is_in_pod = || files.is_empty() && Config::incluster().is_ok();
+    is_in_flags || is_in_pod() || merge(&files).map_or(true, |all| filled(all.current_context.as_ref()).is_some())
+}
+
 pub fn load(flags: &Connection) -> Result<Config> {
     let files = files(flags);
     let mut config = if files.is_empty() && flags.server.is_none() {

@@ -4,7 +4,9 @@ use http::HeaderMap;
 use nodevouch_api::attestation::{
     Bytes, Challenge, ChallengeRequest, Challenges, EndorsementKey, MAX_KEYS, PROOF_HEADER, Proof, SigningKey,
 };
+use nodevouch_api::boot::{self, Quote};
 use nodevouch_client::Client;
+use nodevouch_engine::boot::Shown;
 use nodevouch_engine::time::unix;
 use ring::hmac;
 use ring::rand::{SystemRandom, generate};
@@ -25,6 +27,8 @@ pub struct ProvenKeys {
     hashes: Vec<String>,
     /// When the oldest of the challenges was made, in Unix time.
     issued: Option<u64>,
+    /// The key that was activated with them, and what a quote by it must be made over. None for an earlier agent.
+    signer: Option<(SigningKey, [u8; 32])>,
 }
 
 impl ProvenKeys {
@@ -34,6 +38,10 @@ impl ProvenKeys {
 
     pub fn issued(&self) -> Option<u64> {
         self.issued
+    }
+
+    pub fn check_quote(&self, quote: Option<&Quote>, log: &[u8]) -> Shown {
+        quote.zip(self.signer).map(|(quote, (key, nonce))| Shown::check(quote, log, key, &nonce)).unwrap_or_default()
     }
 }
 
@@ -57,7 +65,12 @@ impl Challenger {
     }
 
     /// For the key with this hash, of those in a host's question. `name` is empty for a machine that is not enrolled.
-    pub async fn challenge_for_join(&self, name: &str, question: &[u8], key: &str) -> Result<Option<Challenge>, Refusal> {
+    pub async fn challenge_for_join(
+        &self,
+        name: &str,
+        question: &[u8],
+        key: &str,
+    ) -> Result<Option<Challenge>, Refusal> {
         Ok(self.make(Purpose::Join(name), question, |offered| offered.hash() == key).await?.challenges.pop())
     }
 
@@ -73,7 +86,12 @@ impl Challenger {
         Ok(ticket)
     }
 
-    async fn make(&self, purpose: Purpose<'_>, body: &[u8], is_wanted: impl Fn(&EndorsementKey) -> bool) -> Result<Challenges, Refusal> {
+    async fn make(
+        &self,
+        purpose: Purpose<'_>,
+        body: &[u8],
+        is_wanted: impl Fn(&EndorsementKey) -> bool,
+    ) -> Result<Challenges, Refusal> {
         let malformed = || {
             let message = "it takes 1 to 16 endorsementKeys, each RSA 2048, RSA 3072, P-256 or P-384 in PKIX DER, and \
                            the objectPublic of nodevouch's signing key, or an objectName";
@@ -100,7 +118,7 @@ impl Challenger {
             Some(Challenge { ticket: ticket.to_string(), credential: Bytes(credential), encrypted_seed: Bytes(seed) })
         };
         let challenges = keys.and_then(|keys| keys.into_iter().filter(is_wanted).map(challenge).collect());
-        Ok(Challenges { challenges: challenges.ok_or_else(malformed)? })
+        Ok(Challenges { challenges: challenges.ok_or_else(malformed)?, quote: None })
     }
 
     /// One proof that does not hold refuses the report.
@@ -118,7 +136,9 @@ impl Challenger {
         }
         let mut signing_key = None;
         for header in headers.get_all(PROOF_HEADER) {
-            let ticket = self.check_one(Purpose::Report(verified.node()), header.to_str().unwrap_or_default(), body).await?;
+            let ticket =
+                self.check_one(Purpose::Report(verified.node()), header.to_str().unwrap_or_default(), body).await?;
+            proven.signer = proven.signer.or_else(|| Some((ticket.signing_key?, boot::nonce(&ticket.to_string()))));
             proven.issued = proven.issued.into_iter().chain([ticket.issued]).min();
             if *signing_key.get_or_insert(ticket.signing_key) != ticket.signing_key {
                 return Err(invalid("its tickets are for different signing keys, and so of different TPMs"));

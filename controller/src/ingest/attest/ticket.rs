@@ -90,11 +90,13 @@ mod tests {
             nonce: 7,
             signing_key: Some(SigningKey([0; 64])),
         };
-        let secret = hmac::Key::new(hmac::HMAC_SHA256, ticket.secret(&master_key, Purpose::Report(&node("a", "1"))).as_ref());
+        let secret =
+            hmac::Key::new(hmac::HMAC_SHA256, ticket.secret(&master_key, Purpose::Report(&node("a", "1"))).as_ref());
         let mac = hmac::sign(&secret, b"report");
         let holds = |text: &str, node: Node, body: &[u8], now| {
-            Ticket::parse(text)
-                .is_some_and(|ticket| ticket.check(&master_key, Purpose::Report(&node), (body, mac.as_ref()), now).is_ok())
+            Ticket::parse(text).is_some_and(|ticket| {
+                ticket.check(&master_key, Purpose::Report(&node), (body, mac.as_ref()), now).is_ok()
+            })
         };
         assert!(ticket.check(&master_key, Purpose::Join("a"), (b"report", mac.as_ref()), 1000).is_err());
         let text = ticket.to_string();

@@ -16,6 +16,7 @@ use http::header::AUTHORIZATION;
 use nodevouch_api::Node;
 use nodevouch_api::node_report::Credential;
 use nodevouch_client::Client;
+pub use reader::Listed;
 
 use self::lookup::NodeLookup;
 use self::reader::Readers;
@@ -109,10 +110,9 @@ impl Verifier {
         self.nodes.live(&name).await
     }
 
-    /// Passes a caller who may list NodeReports.
-    pub async fn reader(&self, headers: &HeaderMap, peer: &Peer) -> Result<(), Refusal> {
+    pub async fn reader(&self, headers: &HeaderMap, peer: &Peer, listed: Listed) -> Result<(), Refusal> {
         let caller = self.readers.caller(&self.reviewer, bearer(headers)?, peer.address).await?;
-        self.readers.check_may_list(&caller).await
+        self.readers.check_may_list(&caller, listed).await
     }
 
     /// The Node that the caller's pod is on, whatever its account.

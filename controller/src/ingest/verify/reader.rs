@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use nodevouch_api::machine::NodeMachine;
 use nodevouch_api::node_report::NodeReport;
 use nodevouch_client::{Api, Client, Object};
 use ring::digest::{SHA256, digest};
@@ -21,9 +22,17 @@ const REMEMBER: Duration = Duration::from_secs(10);
 /// About 2 MiB.
 const MAX_REMEMBERED: usize = 1024;
 
+/// What a route gives away, and so what its caller must be allowed to list.
+#[derive(Clone, Copy)]
+pub enum Listed {
+    Reports,
+    Machines,
+}
+
 pub struct Caller {
     pub user: User,
-    may_list: OnceCell<bool>,
+    /// For each of [`Listed`].
+    may_list: [OnceCell<bool>; 2],
     until: Instant,
 }
 
@@ -44,7 +53,7 @@ impl Readers {
             return Ok(Arc::clone(caller));
         }
         let user = reviewer.review(token, address).await?;
-        let caller = Arc::new(Caller { user, may_list: OnceCell::new(), until: now + REMEMBER });
+        let caller = Arc::new(Caller { user, may_list: Default::default(), until: now + REMEMBER });
         let mut recent = lock(&self.recent);
         recent.retain(|_, caller| now < caller.until);
         if recent.len() < MAX_REMEMBERED {
@@ -53,18 +62,21 @@ impl Readers {
         Ok(caller)
     }
 
-    pub async fn check_may_list(&self, caller: &Caller) -> Result<(), Refusal> {
-        if *caller.may_list.get_or_try_init(|| self.may_list(&caller.user)).await? {
+    pub async fn check_may_list(&self, caller: &Caller, listed: Listed) -> Result<(), Refusal> {
+        let resource = match listed {
+            Listed::Reports => NodeReport::KIND.plural,
+            Listed::Machines => NodeMachine::KIND.plural,
+        };
+        if *caller.may_list[listed as usize].get_or_try_init(|| self.may_list(&caller.user, resource)).await? {
             return Ok(());
         }
         let message =
-            format!("{} may not list nodereports; bind the ClusterRole nodevouch-reader", caller.user.username);
+            format!("{} may not list {resource}; bind the ClusterRole nodevouch-reader", caller.user.username);
         Err(Refusal::new(Code::Forbidden, message))
     }
 
-    async fn may_list(&self, user: &User) -> Result<bool, Refusal> {
-        let [verb, group, resource] =
-            ["list", "nodevouch.io", NodeReport::KIND.plural].map(|text| Some(text.to_owned()));
+    async fn may_list(&self, user: &User, resource: &str) -> Result<bool, Refusal> {
+        let [verb, group, resource] = ["list", "nodevouch.io", resource].map(|text| Some(text.to_owned()));
         let spec = SubjectAccessReviewSpec {
             user: Some(user.username.clone()),
             uid: user.uid.clone(),

@@ -30,7 +30,14 @@ const BATCH: Duration = Duration::from_secs(1);
 /// A lane has one worker at a time, so a flood from one sender takes only one.
 const WORKERS: usize = 8;
 
-pub async fn run(writer: &Writer, index: &Index, in_force: &InForce, watcher: &Watcher, telemetry: &Telemetry, namespace: &str) {
+pub async fn run(
+    writer: &Writer,
+    index: &Index,
+    in_force: &InForce,
+    watcher: &Watcher,
+    telemetry: &Telemetry,
+    namespace: &str,
+) {
     let settings = &*index.settings;
     if !settings.join && !settings.join_guard {
         return;
@@ -77,7 +84,8 @@ pub async fn run(writer: &Writer, index: &Index, in_force: &InForce, watcher: &W
         }
         Outcome::Done(None)
     };
-    let triggers = [&index.nodes_changed, &index.machines_changed, &changed].map(|one| changes(one.subscribe()).boxed_local());
+    let triggers =
+        [&index.nodes_changed, &index.machines_changed, &changed].map(|one| changes(one.subscribe()).boxed_local());
     let depth = Gauge::default();
     tokio::join!(
         follow(KUBELET_SIGNER),

@@ -9,7 +9,9 @@ use nodevouch_api::join::{self, CLEARED, KEYS, PROOF, REFUSED, REPLY, Reply};
 use nodevouch_api::machine::NodeMachine;
 use nodevouch_client::{ApiError, Object};
 use nodevouch_engine::evidence::Inventory;
-use nodevouch_engine::join::{APPROVED, Admission, Clearance, Kind, Live, Queue, Request, Verdict, annotation, check_live};
+use nodevouch_engine::join::{
+    APPROVED, Admission, Clearance, Kind, Live, Queue, Request, Verdict, annotation, check_live,
+};
 use nodevouch_engine::signing_request::is_pending;
 use nodevouch_engine::time::unix;
 use serde_json::json;
@@ -80,7 +82,12 @@ impl Reviewer<'_> {
     }
 
     /// This and the next two give why the request is refused, if it is.
-    async fn guard(&self, object: &CertificateSigningRequest, request: &Request, clearance: &Clearance) -> Result<Option<String>, WriteError> {
+    async fn guard(
+        &self,
+        object: &CertificateSigningRequest,
+        request: &Request,
+        clearance: &Clearance,
+    ) -> Result<Option<String>, WriteError> {
         if matches!(request.kind, Kind::Guarded { .. }) {
             let live = self.live(&request.node).await?;
             let is_current = self.index.read(|cluster| {
@@ -88,7 +95,9 @@ impl Reviewer<'_> {
                 live.is_as_cached(&request.node, cluster) && now.as_ref() == Some(clearance)
             });
             if !is_current {
-                return Err(ApiError::Conflict("its Node, its report or its NodeMachine has just changed".to_owned()).into());
+                return Err(
+                    ApiError::Conflict("its Node, its report or its NodeMachine has just changed".to_owned()).into()
+                );
             }
         }
         if let Clearance::Refused(why) = clearance {
@@ -99,10 +108,16 @@ impl Reviewer<'_> {
         Ok(None)
     }
 
-    async fn reply(&self, object: &CertificateSigningRequest, admission: &Admission) -> Result<Option<String>, WriteError> {
+    async fn reply(
+        &self,
+        object: &CertificateSigningRequest,
+        admission: &Admission,
+    ) -> Result<Option<String>, WriteError> {
         let mut reply = match admission.clone() {
             Admission::Join { name, key } => Reply { name, key, ..Reply::default() },
-            Admission::NotEnrolled { key } => Reply { key, waits: "no NodeMachine lists its TPM".to_owned(), ..Reply::default() },
+            Admission::NotEnrolled { key } => {
+                Reply { key, waits: "no NodeMachine lists its TPM".to_owned(), ..Reply::default() }
+            }
             Admission::Wait(waits) => Reply { waits, ..Reply::default() },
         };
         if !reply.key.is_empty() {
@@ -115,14 +130,26 @@ impl Reviewer<'_> {
         self.annotate(object, REPLY, &json!(reply).to_string()).await.map(|()| None)
     }
 
-    async fn check(&self, object: &CertificateSigningRequest, request: &Request, asked: SystemTime) -> Result<Option<String>, WriteError> {
+    async fn check(
+        &self,
+        object: &CertificateSigningRequest,
+        request: &Request,
+        asked: SystemTime,
+    ) -> Result<Option<String>, WriteError> {
         let (name, proof) = (&request.node, annotation(object, PROOF).unwrap_or_default());
-        let key = match self.challenger.check_join(name, proof, &join::message(&object.name_any(), &object.spec.request.0)).await {
+        let key = match self
+            .challenger
+            .check_join(name, proof, &join::message(&object.name_any(), &object.spec.request.0))
+            .await
+        {
             Ok(key) => key,
             Err(refusal) => return its_fault(refusal).map(Some),
         };
         if request.kind == Kind::Introduction {
-            return self.annotate(object, REPLY, &json!(Reply { key, ..Reply::default() }).to_string()).await.map(|()| None);
+            return self
+                .annotate(object, REPLY, &json!(Reply { key, ..Reply::default() }).to_string())
+                .await
+                .map(|()| None);
         }
         let inventory = self.inventory_after(asked).await?;
         if let Err(why) = check_live(name, &key, &inventory, &self.live(name).await?) {
@@ -134,7 +161,12 @@ impl Reviewer<'_> {
             self.telemetry.metrics.client_request("approved");
             let (request, uid) = (object.name_any(), object.uid().unwrap_or_default());
             let message = format!("The machine {name} joins by its TPM key {key}");
-            self.telemetry.events.log_and_publish(Event::new(CertificateSigningRequest::KIND, (&request, &uid), APPROVED, &message));
+            self.telemetry.events.log_and_publish(Event::new(
+                CertificateSigningRequest::KIND,
+                (&request, &uid),
+                APPROVED,
+                &message,
+            ));
         }
         Ok(None)
     }
@@ -147,7 +179,10 @@ impl Reviewer<'_> {
         }
         let (began, mut inventory) = (clock::now(), Inventory::default());
         let put = |mut machine: NodeMachine| {
-            machine.spec = nodevouch_api::machine::NodeMachineSpec { endorsement_keys: machine.spec.endorsement_keys, ..Default::default() };
+            machine.spec = nodevouch_api::machine::NodeMachineSpec {
+                endorsement_keys: machine.spec.endorsement_keys,
+                ..Default::default()
+            };
             inventory.put(machine);
         };
         self.writer.reader.api("").visit(put).await?;
@@ -159,13 +194,19 @@ impl Reviewer<'_> {
         let (name, version) = (object.name_any(), object.resource_version());
         let patch = json!({"metadata": {"resourceVersion": version, "annotations": {key: value}}});
         let what = format!("set {key} on the request {name}");
-        let merge = async |client: &nodevouch_client::Client| client.api::<CertificateSigningRequest>("").merge(&name, &patch).await;
+        let merge = async |client: &nodevouch_client::Client| {
+            client.api::<CertificateSigningRequest>("").merge(&name, &patch).await
+        };
         self.writer.write(what, merge).await.map(drop)
     }
 
     fn tell(&self, object: &CertificateSigningRequest, Request { node, .. }: &Request, reason: &str, what: &str) {
-        let (name, uid, sender) = (object.name_any(), object.uid().unwrap_or_default(), object.spec.username.as_deref());
-        let message = format!("The request {name} by {} for the credential of the Node \"{node}\" {what}", sender.unwrap_or_default());
+        let (name, uid, sender) =
+            (object.name_any(), object.uid().unwrap_or_default(), object.spec.username.as_deref());
+        let message = format!(
+            "The request {name} by {} for the credential of the Node \"{node}\" {what}",
+            sender.unwrap_or_default()
+        );
         let events = &self.telemetry.events;
         events.publish(Event::new(CertificateSigningRequest::KIND, (&name, &uid), reason, &message).warning());
         if let Some(record) = self.index.record(node) {

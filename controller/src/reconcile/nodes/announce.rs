@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use nodevouch_api::Node;
-use nodevouch_api::labels::{MACHINE, VERIFIED};
+use nodevouch_api::labels::{MACHINE, SECURE_BOOT, VERIFIED};
 use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::status::NfdProblem;
 use nodevouch_api::text::excerpt;
@@ -12,6 +12,7 @@ use nodevouch_engine::outputs::{self, Changes};
 use nodevouch_engine::plan::Plan;
 use tracing::debug;
 
+use crate::clock;
 use crate::telemetry::Telemetry;
 use crate::telemetry::events::{Event, Events};
 
@@ -49,6 +50,14 @@ pub fn written(Telemetry { events, metrics, .. }: &Telemetry, record: &NodeRecor
             events.log_and_publish(Event::on_node(node, "MachineProven", &format!("This node's machine is {state}")));
         }
         _ => {}
+    }
+    if changes.0.get(&Key::new(Output::Label, SECURE_BOOT)) == Some(&None) && record.secure_boot_label().is_some() {
+        let mut record = record.clone();
+        record.see_time(clock::now());
+        if let Err(why) = record.boot() {
+            let message = format!("This node has lost its boot values: {why}");
+            events.log_and_publish(Event::on_node(node, "BootUnproven", &message).warning());
+        }
     }
     if let Some(taint) = plan.cordoned_for.as_ref().filter(|_| !changes.of(Output::Cordon).is_empty()) {
         let message = format!("Cordoned because it has the taint {taint} (--mark-unschedulable)");

@@ -35,7 +35,7 @@ pub async fn read_rules(client: &Client, index: &Index, leader: &Mutex<Leader>) 
         wanted.add(&rule.wanted());
     }
     let timed_out =
-        |_| ApiError::Unreachable("the reports could not be listed again for what the rules read".to_owned());
+        |_| ApiError::Unreachable("the Nodes and reports could not be listed again for what the rules read".to_owned());
     tokio::time::timeout(REPORTS_TIMEOUT, index.wait_until_kept(&wanted)).await.map_err(timed_out)?;
     lock(leader).read_rules(uid, loader.rules);
     Ok(())

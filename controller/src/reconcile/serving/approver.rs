@@ -8,9 +8,7 @@ use nodevouch_api::machine::NodeMachine;
 use nodevouch_api::node_report::NodeReport;
 use nodevouch_client::{ApiError, Object};
 use nodevouch_engine::evidence::{Listing, NodeRecord};
-use nodevouch_engine::serving::{
-    ApiServer, Decision, Obstacle, Pending, Policy, Waiting, decide, is_still_as_cached,
-};
+use nodevouch_engine::serving::{ApiServer, Decision, Obstacle, Pending, Policy, Waiting, decide, is_still_as_cached};
 use nodevouch_engine::signing_request::is_pending;
 
 use super::api_server;

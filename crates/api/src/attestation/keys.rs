@@ -3,6 +3,7 @@
 use sha2::{Digest, Sha256};
 
 use super::wire::{Reader, SHA256, sized};
+use crate::text::hex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyKind {
@@ -95,7 +96,7 @@ impl EndorsementKey {
 
     /// As a NodeMachine lists it.
     pub fn hash(&self) -> String {
-        Sha256::digest(self.to_der()).iter().fold("sha256:".to_owned(), |text, byte| format!("{text}{byte:02x}"))
+        format!("sha256:{}", hex(&Sha256::digest(self.to_der())))
     }
 }
 

@@ -16,6 +16,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use self::keys::{EndorsementKey, KeyKind, SigningKey};
+use crate::boot::QuoteWanted;
 
 pub const CHALLENGE_PATH: &str = "/v1/challenge";
 pub const PROOF_HEADER: &str = "nodevouch-proof";
@@ -28,7 +29,7 @@ pub fn is_key_hash(text: &str) -> bool {
 }
 
 /// Bytes, in base64.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
 pub struct Bytes(#[cfg_attr(feature = "kubernetes", schemars(with = "String"))] pub Vec<u8>);
 
@@ -63,6 +64,9 @@ pub struct ChallengeRequest {
 pub struct Challenges {
     /// In the order of the keys.
     pub challenges: Vec<Challenge>,
+    /// With --measured-boot, for a node that is enrolled by a key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quote: Option<QuoteWanted>,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Fact, HOSTNAME, LISTED_SOURCES, Report, covers, is_under};
+use super::{Fact, HOSTNAME, LATER_SOURCES, LISTED_SOURCES, Report, covers, is_under};
 use crate::devices::source_name;
 use crate::nfd;
 use crate::wanted::Wanted;
@@ -106,6 +106,8 @@ impl Report {
         let sources: Vec<_> = wanted.devices.keys().map(|kind| source_name(kind)).chain(features).collect();
         let names = || wanted.facts.iter().chain(&sources).map(String::as_str).chain([HOSTNAME]);
         let is_looked_at = |name: &&String| Self::is_listed(name) && self.looked_at(name);
+        let is_later_source =
+            |source: &&String| LATER_SOURCES.contains(&source.as_str()) && names().any(|name| is_under(name, source));
         let devices = wanted.devices.iter().filter_map(|(kind, attributes)| {
             self.devices.get(kind).map(|list| (kind.clone(), list.narrowed(attributes)))
         });
@@ -113,7 +115,9 @@ impl Report {
             hostname: self.hostname.clone(),
             facts: self.facts.filter(|name| wanted.facts.contains(name)),
             unknown: self.unknown.iter().filter(|prefix| names().any(|name| is_under(name, prefix))).cloned().collect(),
-            looked: self.looked.as_ref().map(|_| wanted.facts.iter().filter(is_looked_at).cloned().collect()),
+            looked: self.looked.as_ref().map(|looked| {
+                wanted.facts.iter().filter(is_looked_at).chain(looked.iter().filter(is_later_source)).cloned().collect()
+            }),
             devices: devices.collect(),
             pci_counts: None,
             nfd: self.nfd.filter(|name| wanted.nfd.contains_key(name)),

@@ -25,7 +25,7 @@ pub(super) const LABEL_KEY: &str =
 /// A test of one thing about a node.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
 #[serde(default, deny_unknown_fields)]
-#[schemars(extend("x-kubernetes-validations" = validations(ONE_OPERAND)))]
+#[schemars(extend("x-kubernetes-validations" = validations(&one_operand())))]
 pub struct TermSpec {
     /// One of nodevouch's own answers.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,6 +43,14 @@ pub struct TermSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = MAX_NAME_BYTES))]
     pub inventory: Option<String>,
+    /// What the node's TPM has proven about its boot. It is absent unless the node is attested.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("maxLength" = 16))]
+    pub boot: Option<BootValue>,
+    /// The status of the Node's condition of this type: True, False or Unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = MAX_KEY_BYTES))]
+    pub condition: Option<String>,
     /// The number of devices of this kind that pass all of where. It is absent at 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub device: Option<DeviceKind>,
@@ -58,6 +66,7 @@ pub struct TermSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("maxLength" = 16))]
     pub operator: Option<Operator>,
+    /// Each may hold ${inventory:KEY}. Where that attribute is absent, the term does not hold.
     #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "nullable")]
     #[schemars(length(max = MAX_VALUES), inner(length(max = MAX_TEXT_BYTES)))]
     pub values: Vec<String>,
@@ -98,6 +107,20 @@ impl fmt::Display for Field {
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
+#[serde(rename_all = "lowercase")]
+pub enum BootValue {
+    Secure,
+    Keys,
+    Image,
+}
+
+impl fmt::Display for BootValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema, PartialEq, Eq)]
 pub enum Operator {
     In,
     NotIn,
@@ -110,8 +133,14 @@ pub enum Operator {
     Le,
 }
 
-const ONE_OPERAND: &str = "[has(self.field), has(self.fact), has(self.label), has(self.inventory), has(self.device)]\
-                           .filter(x, x).size() == 1 && (has(self.operator) || has(self.device))";
+const OPERANDS: &str = "[has(self.field), has(self.fact), has(self.label), has(self.inventory), has(self.boot), \
+                        has(self.condition), has(self.device)].filter(x, x).size()";
+pub const TERM_SHAPE: &str =
+    "a term has an operator, and exactly one of field, fact, label, inventory, boot, condition and device";
+
+fn one_operand() -> String {
+    format!("{OPERANDS} == 1 && (has(self.operator) || has(self.device))")
+}
 
 /// What the API server checks at `kubectl apply`, in CEL.
 fn validations(shape: &str) -> Value {
@@ -122,7 +151,7 @@ fn validations(shape: &str) -> Value {
     );
     let counts = "Exists and DoesNotExist take no values, Gt, Ge, Lt and Le exactly one, and the others at least one";
     json!([
-        {"rule": shape, "message": "a term has an operator, and exactly one of field, fact, label, inventory and device"},
+        {"rule": shape, "message": TERM_SHAPE},
         {"rule": values, "message": counts},
     ])
 }
@@ -132,8 +161,8 @@ pub(super) fn alternatives_schema(generator: &mut SchemaGenerator) -> Schema {
     let mut alternative = term.clone();
     alternative["properties"]["match"] =
         json!({"description": "Terms that must all hold.", "type": "array", "maxItems": MAX_TERMS, "items": term});
-    let alone = "size(self.match) > 0 && !has(self.field) && !has(self.fact) && !has(self.label) && !has(self.device) \
-                 && !has(self.inventory) && !has(self.operator)";
-    alternative["x-kubernetes-validations"] = validations(&format!("has(self.match) ? {alone} : {ONE_OPERAND}"));
+    let shape =
+        format!("has(self.match) ? size(self.match) > 0 && {OPERANDS} == 0 && !has(self.operator) : {}", one_operand());
+    alternative["x-kubernetes-validations"] = validations(&shape);
     json_schema!({"type": "array", "maxItems": MAX_TERMS, "items": alternative})
 }

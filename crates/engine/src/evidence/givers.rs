@@ -11,6 +11,8 @@ pub struct Giver {
     pub rule: Option<String>,
     /// For a taint: a digest of all that it then rested on, other than the node's own report.
     pub other_inputs: Option<u64>,
+    /// For a key that rests on boot values: a digest of those that the node then had.
+    pub boot: Option<u64>,
 }
 
 pub type Givers = BTreeMap<Key, Giver>;

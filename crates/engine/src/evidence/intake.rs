@@ -4,15 +4,18 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use nodevouch_api::Node;
+use nodevouch_api::boot::{Boot, QuoteWanted};
 use nodevouch_api::node_report::{NodeReport, NodeReportSpec, OtherTpm};
 use nodevouch_api::report::Report;
 use nodevouch_api::settings::Settings;
 use nodevouch_api::wanted::Wanted;
 
-use super::changes::{Difference, differences, extended};
-use super::machine::MachineEvidence;
+use super::changes::{Difference, boot_differences, differences, extended, still_lost};
+use super::cluster::Cluster;
+use super::machine::{Listing, MachineEvidence};
 use super::record::NodeRecord;
 use super::report::{CachedReport, digest, needs_renewal, next_spec};
+use crate::boot::Shown;
 use crate::time::unix;
 
 /// The first release's agent refuses an answer of over 16 KiB.
@@ -40,6 +43,7 @@ pub enum Refused {
 pub struct Arrival<'a> {
     pub node: &'a Node,
     pub sent: &'a NodeReportSpec,
+    pub shown: &'a Shown,
     pub wanted: &'a Wanted,
     pub settings: &'a Settings,
 }
@@ -60,7 +64,10 @@ impl Arrival<'_> {
     pub fn repeats(&self, cached: &CachedReport, record: Option<&NodeRecord>) -> bool {
         let (sent, proof) = (&self.sent.endorsement_keys, cached.proof.as_deref());
         let stored = proof.map_or(&[][..], |proof| &proof.keys);
+        let boot = cached.boot.as_deref();
+        let keeps_boot = |record: &NodeRecord| self.next_boot(&record.machine, boot, false).as_ref() == boot;
         cached.digest == digest(self.sent)
+            && record.map_or(self.shown.is_nothing(), keeps_boot)
             && record.map_or(sent == stored, |record| record.machine.keys_after(stored, sent) == stored)
             && cached.silent_since.is_none()
             && cached.other_tpm.as_ref().is_none_or(|other| other.until.is_some())
@@ -75,7 +82,7 @@ impl Arrival<'_> {
         stored: Option<&NodeReport>,
         now: SystemTime,
     ) -> Result<Option<Write>, Refused> {
-        let Self { node, sent, wanted, settings } = *self;
+        let Self { node, sent, wanted, settings, shown } = *self;
         // A report for another UID is replaced, never merged.
         let own = stored.map(|stored| &stored.spec).filter(|spec| spec.belongs_to(node));
         let write = |spec, differences| {
@@ -103,16 +110,43 @@ impl Arrival<'_> {
                 }
                 record.machine
             }
-            None if own.is_some_and(has_had_proof) => return Err(Refused::CacheBehind),
+            None if own.is_some_and(has_had_proof) || !shown.is_nothing() => return Err(Refused::CacheBehind),
             None => MachineEvidence::default(),
         };
         let previous = own.filter(|spec| spec.is_for(node));
         let sent = self.with_known_keys(&machine, own, now);
         let mut spec = previous.map_or_else(|| sent.clone(), |old| next_spec(old, &sent, wanted, settings));
         spec.nfd_keys = own.and_then(|own| own.nfd_keys.clone());
-        let differences = previous.map(|old| differences(&old.report, &spec.report)).unwrap_or_default();
+        let old_boot = previous.map_or(machine.boot.as_deref(), |old| old.boot.as_ref());
+        spec.boot = self.next_boot(&machine, old_boot, previous.is_none_or(|old| old.proven_at != spec.proven_at));
+        let mut differences = Vec::new();
+        if let Some(old) = previous {
+            differences.extend(boot_differences(old_boot, spec.boot.as_ref()));
+            differences.extend(self::differences(&old.report, &spec.report));
+            spec.lost_devices = still_lost(&old.lost_devices, &differences, &spec.report, now);
+        }
         spec.changes = extended(&spec.changes, &differences, now);
         Ok((previous != Some(&spec)).then(|| write(spec, differences)))
+    }
+
+    /// A quote's time is stored whenever the proof's is, so that it causes no write of its own.
+    fn next_boot(&self, machine: &MachineEvidence, old: Option<&Boot>, renews_proof: bool) -> Option<Boot> {
+        if !self.settings.measured_boot {
+            return None;
+        }
+        // While the inventory is unknown, the key that was enrolled at the last quote still counts.
+        let was_enrolled =
+            |key: &String| machine.entry().is_none() && old.is_some_and(|old| old.endorsement_key == *key);
+        let key = self.sent.endorsement_keys.iter().find(|key| machine.lists(key) || was_enrolled(key));
+        let (Some(key), Some(time), Some(new)) = (key, self.sent.proven_at, self.shown.after(old)) else {
+            return old.cloned();
+        };
+        let mut new = Boot { endorsement_key: key.clone(), quoted_at: old.map_or(time, |old| old.quoted_at), ..new };
+        let is_due = new.values.is_some() && needs_renewal(Some(new.quoted_at), self.sent, self.settings);
+        if renews_proof || is_due || old != Some(&new) {
+            new.quoted_at = time;
+        }
+        Some(new)
     }
 
     /// What was sent, with all that is known of the Node's TPM.
@@ -139,6 +173,19 @@ impl Arrival<'_> {
 
 fn has_had_proof(spec: &NodeReportSpec) -> bool {
     !spec.endorsement_keys.is_empty() || !spec.former_keys.is_empty() || spec.other_tpm.is_some()
+}
+
+/// None if no quote of this Node's could count.
+pub fn quote_wanted(node: &Node, cluster: &Cluster, settings: &Settings) -> Option<QuoteWanted> {
+    let stored = cluster.record(&node.name).filter(|record| record.node.uid == node.uid).and_then(NodeRecord::stored);
+    let known = stored.and_then(|stored| stored.boot.as_ref());
+    let is_enrolled = match cluster.inventory().listing(&node.name) {
+        Listing::Present(entry) => entry.endorsement_keys.is_some(),
+        Listing::Absent => false,
+        Listing::Unknown | Listing::Deleted { .. } => known.is_some(),
+    };
+    let wanted = known.map(|boot| QuoteWanted { known_pcrs: boot.pcrs.clone(), has_values: boot.values.is_some() });
+    (settings.measured_boot && is_enrolled).then(|| wanted.unwrap_or_default())
 }
 
 /// Where all of it would make a long answer, an agent is told only what it does not report by itself, and an agent

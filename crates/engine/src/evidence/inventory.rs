@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use nodevouch_api::Pool;
-use nodevouch_api::settings::Settings;
 use nodevouch_api::machine::{MachineStatus, NodeMachine, NodeMachineSpec};
+use nodevouch_api::settings::Settings;
 
 use super::event::ListedNames;
 use super::machine::{Listing, Machine};
@@ -14,8 +14,9 @@ use super::record::NodeRecord;
 
 #[derive(Clone, Debug)]
 pub struct Entry {
-    pub uid: String,
+    pub generation: i64,
     pub spec: Arc<NodeMachineSpec>,
+    /// With no conditions, and only the last change of its history.
     pub status: MachineStatus,
 }
 
@@ -113,9 +114,11 @@ impl Inventory {
     /// Gives the names whose listings change with the entry's spec, if that has changed.
     pub fn put(&mut self, object: NodeMachine) -> Vec<String> {
         let (name, mut spec) = (object.name().to_owned(), object.spec);
-        let (uid, status) = (object.metadata.uid.unwrap_or_default(), object.status.unwrap_or_default());
+        let (generation, mut status) =
+            (object.metadata.generation.unwrap_or_default(), object.status.unwrap_or_default());
+        (status.conditions, status.history) = (Vec::new(), status.history.last().cloned().as_slice().to_vec());
         if let Some(old) = self.entries.get_mut(&name).filter(|old| *old.spec == spec) {
-            (old.uid, old.status) = (uid, status);
+            (old.generation, old.status) = (generation, status);
             return Vec::new();
         }
         let mut touched = self.neighbours(&name);
@@ -127,7 +130,7 @@ impl Inventory {
         for key in spec.endorsement_keys.iter().flatten() {
             self.holders.entry(key.clone()).or_default().insert(name.clone());
         }
-        self.entries.insert(name.clone(), Entry { uid, spec: Arc::new(spec), status });
+        self.entries.insert(name.clone(), Entry { generation, spec: Arc::new(spec), status });
         touched.extend(self.neighbours(&name));
         touched
     }
@@ -218,8 +221,8 @@ impl Inventory {
     /// Gives each record its entry and the holder of its key, for a reader that has listed everything once and watches nothing.
     pub fn join(&self, records: &mut [NodeRecord], settings: &Settings, now: SystemTime) {
         for record in &mut *records {
-            (record.machine.listing, record.machine.max_age) = (self.listing(record.node.name()), settings.attestation_max_age);
-            record.machine.is_required = settings.require_machines;
+            record.machine.listing = self.listing(record.node.name());
+            record.machine.follow(settings);
             record.see_time(now);
         }
         let by_name: HashMap<_, _> = records.iter().map(|record| (record.node.name(), record)).collect();

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use nodevouch_api::attestation::MAX_KEYS;
+use nodevouch_api::boot::Boot;
 use nodevouch_api::labels::{MACHINE, REVOKED};
 use nodevouch_api::machine::NodeMachineSpec;
 use nodevouch_api::node_report::OtherTpm;
+use nodevouch_api::settings::Settings;
 use nodevouch_api::{Node, Pairs};
 
 /// What the inventory says under a Node's name.
@@ -47,6 +49,11 @@ pub struct MachineEvidence {
     /// When this replica became the leader. Only a leader ends a proof that a Node is labelled for.
     pub term_began: Option<SystemTime>,
     pub is_expired: bool,
+    /// Of the Node's last report, without its certificates. It outlasts a report that is deleted.
+    pub boot: Option<Arc<Boot>>,
+    pub is_boot_expired: bool,
+    /// Measured boot is off.
+    pub ignores_boot: bool,
     /// It outlasts a report that is deleted.
     pub other_tpm: Option<Arc<OtherTpm>>,
     /// The right TPM has proven itself since, and the grace has passed with no other.
@@ -178,6 +185,12 @@ impl fmt::Display for Reason {
 }
 
 impl MachineEvidence {
+    pub(super) fn follow(&mut self, settings: &Settings) {
+        self.max_age = settings.attestation_max_age;
+        self.is_required = settings.require_machines;
+        self.ignores_boot = !settings.measured_boot;
+    }
+
     /// The entry that is there, or that was a moment ago.
     pub fn entry(&self) -> Option<&NodeMachineSpec> {
         match &self.listing {
@@ -241,10 +254,13 @@ impl MachineEvidence {
         if let Listing::Present(entry) = &self.listing { Some(entry) } else { None }
     }
 
-    /// Like the grace, a proof's time starts again with each leader, unless the last leader had ended it.
     pub fn proof_ends(&self, is_labelled_attested: bool) -> Option<SystemTime> {
-        let (max_age, proven) = (self.max_age?, self.proof.as_ref()?.at.unwrap_or(SystemTime::UNIX_EPOCH));
-        if is_labelled_attested { proven.max(self.term_began?) } else { proven }.checked_add(max_age)
+        self.lasts_until(self.proof.as_ref()?.at.unwrap_or(SystemTime::UNIX_EPOCH), is_labelled_attested)
+    }
+
+    /// Like the grace, a proof's time starts again with each leader, unless the last leader had taken its label away.
+    pub(super) fn lasts_until(&self, proven: SystemTime, has_label: bool) -> Option<SystemTime> {
+        if has_label { proven.max(self.term_began?) } else { proven }.checked_add(self.max_age?)
     }
 
     /// `labels` are the Node's own, where they can be believed.

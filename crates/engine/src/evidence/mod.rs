@@ -1,5 +1,6 @@
 //! What is known about each node, and how far it can be trusted.
 
+mod boot;
 pub mod changes;
 mod checkpoint;
 mod cluster;
@@ -15,6 +16,7 @@ mod machine;
 mod record;
 mod report;
 
+pub use boot::NoBoot;
 pub use checkpoint::{Checkpoint, short_uid};
 pub use cluster::{Cluster, Touched};
 pub use event::{Event, ListedNames};

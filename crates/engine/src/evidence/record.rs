@@ -98,6 +98,7 @@ impl NodeRecord {
         let stored = stored.filter(|stored| stored.node_uid == self.node.uid);
         if let Some(stored) = &stored {
             self.machine.proof.clone_from(&stored.proof);
+            self.machine.boot.clone_from(&stored.boot);
         }
         self.verification = match (stored, &self.verification) {
             (Some(report), _) => Verification::Verified(report),
@@ -108,9 +109,10 @@ impl NodeRecord {
         self.see_time(now);
     }
 
-    /// Notes whether its proof has passed the maximum age, and whether another TPM has stayed away for long enough.
+    /// Notes whether its proof or its quote has passed the maximum age, and whether another TPM has stayed away for long enough.
     pub fn see_time(&mut self, now: SystemTime) {
         self.machine.is_expired = self.proof_ends().is_some_and(|end| end <= now);
+        self.machine.is_boot_expired = self.boot_ends().is_some_and(|end| end <= now);
         self.machine.is_other_tpm_gone = self.other_tpm_ends().is_some_and(|end| end <= now);
     }
 
@@ -120,7 +122,11 @@ impl NodeRecord {
 
     /// When time alone next changes what the machine is.
     pub fn next_change(&self, now: SystemTime) -> Option<SystemTime> {
-        self.proof_ends().into_iter().chain(self.other_tpm_ends()).filter(|end| *end > now).min()
+        [self.proof_ends(), self.boot_ends(), self.other_tpm_ends()]
+            .into_iter()
+            .flatten()
+            .filter(|end| *end > now)
+            .min()
     }
 
     /// Whether its state is unknown, and it may have a proof to give. A cluster with no inventory at all has none.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use nodevouch_api::Shared;
+use nodevouch_api::boot::Boot;
 use nodevouch_api::nfd::NodeKeys;
 use nodevouch_api::node_report::{NodeReport, NodeReportSpec, OtherTpm};
 use nodevouch_api::report::Report;
@@ -23,6 +24,8 @@ pub struct CachedReport {
     pub features_digest: u64,
     pub report: Report,
     pub proof: Option<Arc<Proof>>,
+    /// Without its certificates.
+    pub boot: Option<Arc<Boot>>,
     pub other_tpm: Option<Arc<OtherTpm>>,
     pub silent_since: Option<SystemTime>,
     pub nfd_keys: Option<Shared<NodeKeys>>,
@@ -69,6 +72,7 @@ impl CachedReport {
         let (keys, at) = (stored.spec.endorsement_keys.clone(), stored.spec.proven_at.and_then(from_unix));
         Self {
             proof: (!keys.is_empty()).then(|| Arc::new(Proof { keys, at })),
+            boot: stored.spec.boot.clone().map(|boot| Arc::new(Boot { certificates: Default::default(), ..boot })),
             other_tpm: stored.spec.other_tpm.clone().map(Arc::new),
             silent_since: stored.spec.silent_since.as_deref().and_then(|time| humantime::parse_rfc3339(time).ok()),
             node_uid,

@@ -29,13 +29,17 @@ pub fn admit<'a>(keys: &[Box<str>], inventory: &Inventory, node_of: impl Fn(&str
         _ if inventory.is_unknown() => return Admission::Wait("the NodeMachines cannot be read".to_owned()),
         [] => return Admission::NotEnrolled { key: keys.first().map(ToString::to_string).unwrap_or_default() },
         [name] => name,
-        [first, second, ..] => return Admission::Wait(format!("both the NodeMachines {first} and {second} list its TPM")),
+        [first, second, ..] => {
+            return Admission::Wait(format!("both the NodeMachines {first} and {second} list its TPM"));
+        }
     };
     let Listing::Present(entry) = inventory.listing(name) else {
         return Admission::Wait(format!("its NodeMachine {name} has just been deleted"));
     };
-    let key = keys.iter().find(|key| inventory.holders_of(key).next().is_some()).map(ToString::to_string).unwrap_or_default();
-    check(name, &key, Some(&entry), node_of(name)).map_or_else(Admission::Wait, |()| Admission::Join { name: name.clone(), key })
+    let key =
+        keys.iter().find(|key| inventory.holders_of(key).next().is_some()).map(ToString::to_string).unwrap_or_default();
+    check(name, &key, Some(&entry), node_of(name))
+        .map_or_else(Admission::Wait, |()| Admission::Join { name: name.clone(), key })
 }
 
 fn check(name: &str, key: &str, entry: Option<&NodeMachineSpec>, node: Option<&Node>) -> Result<(), String> {

@@ -17,17 +17,27 @@ pub enum Clearance {
 }
 
 /// `has_just_joined` tells whether we have approved this name's join by TPM within the last hour.
-pub fn clearance(name: &str, is_renewal: bool, has_just_joined: bool, cluster: &Cluster, settings: &Settings) -> Clearance {
+pub fn clearance(
+    name: &str,
+    is_renewal: bool,
+    has_just_joined: bool,
+    cluster: &Cluster,
+    settings: &Settings,
+) -> Clearance {
     let (record, listing) = (cluster.record(name), cluster.inventory().listing(name));
     let refused = |why: &str| Clearance::Refused(why.to_owned());
     let unknown = Clearance::Waits("its NodeMachine has just been deleted, or the NodeMachines cannot be read");
     let entry = match &listing {
-        Listing::Present(entry) | Listing::Deleted { last: Some(entry), .. } if entry.revoked => return refused(REVOKED),
+        Listing::Present(entry) | Listing::Deleted { last: Some(entry), .. } if entry.revoked => {
+            return refused(REVOKED);
+        }
         _ if record.is_some_and(|record| record.machine().is_revoked()) => return refused(REVOKED),
         Listing::Present(entry) => Some(entry),
         Listing::Unknown | Listing::Deleted { .. } => return unknown,
         Listing::Absent if cluster.inventory().is_lost() => return unknown,
-        Listing::Absent if settings.require_machines => return refused("it has no NodeMachine, and --require-machines is on"),
+        Listing::Absent if settings.require_machines => {
+            return refused("it has no NodeMachine, and --require-machines is on");
+        }
         Listing::Absent => None,
     };
     let has_key = entry.is_some_and(|entry| entry.endorsement_keys.is_some());
@@ -36,7 +46,9 @@ pub fn clearance(name: &str, is_renewal: bool, has_just_joined: bool, cluster: &
         (false, _) if has_key => refused("its NodeMachine lists a TPM key, and someone other than that node asked"),
         (false, Some(_)) => refused("a Node has that name, and someone other than that node asked"),
         _ if !has_key || has_just_joined => Clearance::Cleared,
-        (_, Some(Machine::Attested)) if is_silent => refused("its agent is silent, so nothing shows that its TPM is still there"),
+        (_, Some(Machine::Attested)) if is_silent => {
+            refused("its agent is silent, so nothing shows that its TPM is still there")
+        }
         (_, Some(Machine::Attested)) => Clearance::Cleared,
         (_, Some(Machine::Unproven(reason))) => Clearance::Refused(format!("the node is unproven: {reason}")),
         (_, Some(_)) => Clearance::Waits("its report has been deleted, and its agent has not sent another yet"),
@@ -65,7 +77,9 @@ impl Live {
         let report = report.as_ref();
         let version = report.filter(|report| report.spec.is_for(&record.node)).map(NodeReport::version);
         let has_key = entry.as_ref().is_some_and(|entry| entry.spec.endorsement_keys.is_some());
-        (record.machine().is_revoked() && entry.is_none() && node.as_ref().is_some_and(|node| node.uid == record.node.uid))
+        (record.machine().is_revoked()
+            && entry.is_none()
+            && node.as_ref().is_some_and(|node| node.uid == record.node.uid))
             || (is_still_as_cached(record, node.as_ref(), entry.as_ref(), report)
                 && (!has_key || version == record.stored().map(|stored| &*stored.resource_version)))
     }

@@ -161,14 +161,22 @@ impl Queue {
     /// After a change to the Nodes or the inventory. Gives the lanes that have something to be done.
     pub fn review(&mut self, cluster: &Cluster, settings: &Settings, now: SystemTime) -> Vec<String> {
         let due = self.entries.iter().filter(|(_, entry)| self.verdict(entry, cluster, settings, now).is_some());
-        for (name, lane, created) in Vec::from_iter(due.map(|(name, entry)| (name.clone(), entry.lane.clone(), entry.created))) {
+        for (name, lane, created) in
+            Vec::from_iter(due.map(|(name, entry)| (name.clone(), entry.lane.clone(), entry.created)))
+        {
             self.due.entry(lane).or_default().insert((created, name));
         }
         self.due.keys().cloned().collect()
     }
 
     /// The name of the lane's next request, and what to do with it. It stays the next until it is [done](Self::done).
-    pub fn next(&mut self, lane: &str, cluster: &Cluster, settings: &Settings, now: SystemTime) -> Option<(String, Verdict)> {
+    pub fn next(
+        &mut self,
+        lane: &str,
+        cluster: &Cluster,
+        settings: &Settings,
+        now: SystemTime,
+    ) -> Option<(String, Verdict)> {
         // Until the list is whole, a join that we have approved could be missing.
         while self.listed.contains(KUBELET_SIGNER) {
             let (_, name) = self.due.get(lane)?.last()?.clone();
@@ -246,5 +254,8 @@ fn lane(object: &CertificateSigningRequest, Request { kind, node }: &Request, cl
         Kind::Guarded { .. } | Kind::Introduction | Kind::Bad(_) => None,
     };
     let step = if *kind == Kind::Answer { "answer" } else { "question" };
-    machine.map_or_else(|| excerpt(object.spec.username.as_deref().unwrap_or_default(), 300), |name| format!("{step} {name}"))
+    machine.map_or_else(
+        || excerpt(object.spec.username.as_deref().unwrap_or_default(), 300),
+        |name| format!("{step} {name}"),
+    )
 }

@@ -13,9 +13,7 @@ pub const APPROVED: &str = "JoinedByTPM";
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
     /// For the guard.
-    Guarded {
-        is_renewal: bool,
-    },
+    Guarded { is_renewal: bool },
     /// With the hashes of a TPM's keys, the one to prove first if it is not enrolled.
     Question(Vec<Box<str>>),
     /// The proof that earns a Node's credential.
@@ -63,8 +61,10 @@ const NO_KEYS: &str = "it does not have 1 to 16 endorsement keys and nodevouch's
 
 fn question(object: &CertificateSigningRequest) -> Option<Vec<Box<str>>> {
     let asked: ChallengeRequest = serde_json::from_str(annotation(object, KEYS)?).ok()?;
-    SigningKey::from_public(&asked.object_public?.0).filter(|_| (1..=MAX_KEYS).contains(&asked.endorsement_keys.len()))?;
-    let mut keys = asked.endorsement_keys.iter().map(|der| EndorsementKey::from_der(&der.0)).collect::<Option<Vec<_>>>()?;
+    SigningKey::from_public(&asked.object_public?.0)
+        .filter(|_| (1..=MAX_KEYS).contains(&asked.endorsement_keys.len()))?;
+    let mut keys =
+        asked.endorsement_keys.iter().map(|der| EndorsementKey::from_der(&der.0)).collect::<Option<Vec<_>>>()?;
     keys.sort_by_key(|key| key.kind() != nodevouch_api::attestation::KeyKind::Rsa2048);
     Some(keys.iter().map(|key| key.hash().into()).collect())
 }

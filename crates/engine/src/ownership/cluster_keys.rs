@@ -41,6 +41,7 @@ impl RuleSet {
             is_unearned: (record.may_be_copy && is_protected_label(key))
                 || (entry.from_inventory && subject.machine.is_unproven()),
             other_inputs: self.other_inputs(key, entry, subject),
+            boot: (entry.from_boot && !subject.boot.is_unknown()).then(|| digest::of(subject.boot.known())),
             ..Offers::default()
         };
         if went_with_crd {
@@ -49,6 +50,7 @@ impl RuleSet {
         }
         if current.is_some() {
             self.find_giver(&mut offers, (key, entry), record);
+            offers.note_boot(record);
         }
         offers
     }
@@ -114,7 +116,7 @@ impl RuleSet {
         let is_edited = candidates().any(|name| self.edited.contains(name));
         // If no other rule has changed, a value that none of them gives can only be a deleted rule's.
         let has_deleted_rule = entry.rule_deleted || entry.former_rules.values().any(|former| former.deleted);
-        let guess = Giver { rule: has_deleted_rule.then(String::new), other_inputs: None };
+        let guess = Giver { rule: has_deleted_rule.then(String::new), ..Giver::default() };
         offers.giver = last_giver(record, key, offers, (!is_edited).then_some(guess));
         offers.removal_brakes = match offers.giver.rule.as_ref().map(|name| self.rules.0.get_key_value(name)) {
             Some(Some((name, _))) => vec![Owner::Cluster(name)],
@@ -124,5 +126,16 @@ impl RuleSet {
                 .map(|name| Owner::Cluster(name))
                 .collect(),
         };
+    }
+}
+
+impl Offers<'_> {
+    /// A value that was given for another boot has lost its proof.
+    fn note_boot(&mut self, record: &NodeRecord) {
+        let Some(boot) = self.boot else { return };
+        // Where this leader has not seen the value given, only the label tells what the node had then.
+        let is_as_labelled = || record.secure_boot_label() == record.secure_boot_value();
+        let then = *self.giver.boot.get_or_insert_with(|| if is_as_labelled() { boot } else { !boot });
+        self.is_unearned |= then != boot;
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use nodevouch_api::owned_keys::{DeletionPolicy, FormerRule, Key, OwnedKey, OwnedKeys};
 
-use crate::rules::{LoadedRule, Rules};
+use crate::rules::{LoadedRule, Operand, Rules};
 use crate::time::{deadline, unix};
 
 /// What the watch has shown of a rule that a live list no longer has.
@@ -97,9 +97,11 @@ impl Situation<'_> {
         entry.dropped_by.retain(|name| self.loaded.contains_key(name) && !entry.rules.contains(name));
         // A rule that is refused or has gone cannot be asked, so what was known of it stays.
         let is_all_known = entry.former_rules.is_empty() && !entry.unnamed && entry.rules.len() == naming.len();
-        let reads_inventory =
-            |name: &&String| self.rules.0[*name].as_ref().is_ok_and(|rule| rule.rests_on_inventory(key));
-        entry.from_inventory = naming.iter().any(reads_inventory) || (entry.from_inventory && !is_all_known);
+        let rests_on = |is_read: fn(&Operand) -> bool| {
+            naming.iter().any(|name| self.rules.0[*name].as_ref().is_ok_and(|rule| rule.rests_on(key, is_read)))
+        };
+        entry.from_inventory = rests_on(Operand::is_of_inventory) || (entry.from_inventory && !is_all_known);
+        entry.from_boot = rests_on(Operand::is_boot) || (entry.from_boot && !is_all_known);
         let is_being_removed = || entry.deletion_policy == DeletionPolicy::Delete && (self.is_in_use)(key);
         (entry.is_named_or_held() || is_being_removed()).then_some(entry)
     }

@@ -81,7 +81,7 @@ pub(super) struct Offers<'a> {
     pub is_reserved: bool,
     /// The owner that the Node's own list has for it.
     pub holder: Option<&'a nfd::Owner>,
-    /// The node may have copied it, or is unproven and had it from the inventory. Nothing keeps such a value.
+    /// The node may have copied it, or had it from an inventory or a boot that it no longer proves. Nothing keeps such a value.
     pub is_unearned: bool,
     /// Whose brakes must let its removal pass.
     pub removal_brakes: Vec<Owner<'a>>,
@@ -89,4 +89,6 @@ pub(super) struct Offers<'a> {
     pub giver: Giver,
     /// For a taint: a digest of all that it rests on, other than the node's own report.
     pub other_inputs: Option<u64>,
+    /// For a key that rests on boot values: a digest of the node's, unless they are unknown.
+    pub boot: Option<u64>,
 }

@@ -95,7 +95,7 @@ impl RuleSet {
     }
 
     fn decide<'a>(&self, key: &'a Key, offers: Offers<'a>, node: &'a Node, record: &NodeRecord) -> Fate<'a> {
-        let Offers { list, is_reserved, holder, is_unearned, removal_brakes, giver, other_inputs, .. } = offers;
+        let Offers { list, is_reserved, holder, is_unearned, removal_brakes, giver, other_inputs, boot, .. } = offers;
         let current = outputs::read(node, key);
         let (mut winner, mut losers, mut keepers) = (None, Vec::new(), Vec::new());
         for offer in list.into_iter().filter(|_| !self.is_uninstalled) {
@@ -120,6 +120,7 @@ impl RuleSet {
         let giver = winner.as_ref().map_or(giver, |winner| Giver {
             rule: if let Owner::Cluster(name) = winner.owner { Some(name.to_owned()) } else { None },
             other_inputs,
+            boot,
         });
         let mut fate =
             Fate { key, current, winner, losers, hold, brakes: Vec::new(), is_reserved, stored_owner: None, giver };

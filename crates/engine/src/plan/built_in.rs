@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nodevouch::{ReasonCode, Role, Source, Verdict};
 use nodevouch_api::Node;
-use nodevouch_api::labels::{FACT_PREFIX, MACHINE, NAME, REVOKED, VERIFIED, is_built_in};
+use nodevouch_api::labels::{FACT_PREFIX, MACHINE, NAME, REVOKED, SECURE_BOOT, VERIFIED, is_built_in};
 use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::report::Fact;
 use nodevouch_api::settings::Settings;
@@ -22,6 +22,7 @@ pub fn labels(settings: &Settings, record: &NodeRecord, subject: &Subject<'_>) -
     let mut wanted: BTreeMap<_, _> = fixed
         .chain(name)
         .chain(record.machine_value().map(|value| (MACHINE, value)))
+        .chain(record.secure_boot_value().map(|value| (SECURE_BOOT, value)))
         .chain(record.is_revoked().then_some((REVOKED, "true")))
         .map(|(key, value)| (key.to_owned(), LabelValue::new(value)))
         .collect();

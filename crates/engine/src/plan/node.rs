@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use nodevouch_api::Node;
-use nodevouch_api::labels::{FACT_PREFIX, MACHINE, VERIFIED, is_built_in};
+use nodevouch_api::labels::{FACT_PREFIX, MACHINE, SECURE_BOOT, VERIFIED, is_built_in};
 use nodevouch_api::nfd::{NodeKeys, Owner};
 use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::settings::Settings;
@@ -220,9 +220,19 @@ impl<'a> Planner<'a> {
         let waits_for_proof = record.machine_value() == Some(Machine::UNPROVEN) || record.may_be_unproven();
         let mut taints = built_in::startup_taints(settings, &record.node).peekable();
         let has_answered = || record.report().is_some_and(|report| report.answers(&rules.wanted));
-        if taints.peek().is_some() && !waits_for_owners && !waits_for_proof && has_answered() {
+        let is_ready = taints.peek().is_some() && !waits_for_owners && !waits_for_proof && has_answered();
+        if is_ready && !self.keeps_unearned_label(rules) {
             self.add_all(Changes(taints.map(|key| (key, None)).collect()));
         }
+    }
+
+    /// An autoscaler has a node register with a rule's label. No pod may come for it unless the rule agrees.
+    fn keeps_unearned_label(&mut self, rules: &RuleSet) -> bool {
+        let is_asked = |key: &Key| key.output == Output::Label && rules.keys.contains_key(key);
+        let state = self.state;
+        let fates = rules.resolve(state, &state.record.node, is_asked).fates;
+        let mut unearned = fates.iter().filter(|fate| fate.current.is_some() && fate.differs());
+        unearned.any(|fate| fate.hold.is_some() || self.pass(fate.key, &fate.counted()).is_err())
     }
 
     fn plan_cordon(&mut self) {
@@ -305,14 +315,16 @@ impl<'a> Planner<'a> {
         }
         let is_present = outputs::read(&record.node, key).is_some();
         let entry = self.inputs.rules.and_then(|rules| rules.keys.get(key));
-        let rests_on_inventory = key.name == MACHINE || entry.is_some_and(|entry| entry.from_inventory);
+        let rests_on_inventory =
+            [MACHINE, SECURE_BOOT].contains(&&*key.name) || entry.is_some_and(|entry| entry.from_inventory);
         // A revocation must work even while reports cannot be read.
         if rests_on_inventory && record.machine().is_refused_by_entry() {
             false
         } else if key.name == MACHINE {
             self.plan.unproven_for.is_some() && record.machine_label().is_some_and(|value| value != Machine::UNPROVEN)
         } else if key.output == Output::Label && is_built_in(&key.name) {
-            (key.name == VERIFIED && record.is_labelled_verified()) || (key.name.starts_with(FACT_PREFIX) && is_present)
+            (key.name == VERIFIED && record.is_labelled_verified())
+                || ((key.name.starts_with(FACT_PREFIX) || key.name == SECURE_BOOT) && is_present)
         } else {
             (entry.is_some() || self.state.stored.contains_key(key)) && (is_present || is_harmful)
         }

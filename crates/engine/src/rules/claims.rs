@@ -5,6 +5,7 @@
 use nodevouch_api::owned_keys::{Key, Output};
 use nodevouch_api::rule::Field;
 
+use super::boot_claims;
 use super::operand::Operand;
 use super::refusal::{Refusal, RefusalCode};
 use super::rule::Rule;
@@ -20,6 +21,7 @@ fn needs_trust(risk: String) -> Refusal {
 /// What a term gives on an unproven node, if that can differ from what it gives on a proven one.
 fn when_unproven(term: &Term) -> Option<bool> {
     match term.operand {
+        _ if term.attributes().next().is_some() => Some(false),
         Operand::Inventory(_) => Some(term.test.holds(None)),
         Operand::Field(Field::Machine) => {
             let holds = term.holds(Machine::UNPROVEN);
@@ -49,7 +51,9 @@ fn node_can_make_false(term: &Term) -> bool {
 }
 
 fn how(claim: &Operand) -> String {
-    if claim.is_of_inventory() {
+    if claim.is_boot() {
+        format!("a node can make its {claim} false, absent or different, and with Secure Boot off it can choose it")
+    } else if claim.is_of_inventory() {
         format!("a node can change its {claim} by staying unproven")
     } else {
         format!("a node can choose its {claim}")
@@ -61,14 +65,15 @@ pub fn check(rule: &Rule) -> Result<(), Refusal> {
     for (key, template) in rule.outputs.iter().filter(|_| !rule.trusts_claims) {
         let in_value = template.operands().find(|operand| operand.is_claim() || operand.is_role());
         if is_protected_label(key)
-            && let Some(claim) = deciding(node_can_make_true).or(in_value)
+            && let Some(claim) = deciding(node_can_make_true).or(in_value).or_else(|| boot_claims::way_in(rule))
         {
             return Err(needs_trust(format!("{}, and so give itself the protected label {key}", how(claim))));
         }
         let reads_verified =
             template.operands().find(|operand| operand.is_field(Field::Verified) || operand.is_field(Field::Machine));
         if key.output == Output::Taint
-            && let Some(claim) = deciding(node_can_make_false).or(in_value).or(reads_verified)
+            && let Some(claim) =
+                deciding(node_can_make_false).or(in_value).or(reads_verified).or_else(|| boot_claims::way_out(rule))
         {
             return Err(needs_trust(format!("{}, and so shed the {key}", how(claim))));
         }
@@ -86,9 +91,13 @@ fn check_shadowed_taint(rule: &Rule, earlier_name: &str, earlier: &Rule) -> Resu
             || for_taints_when_unproven(term) == Some(true)
     };
     match rule.outputs.iter().find(differs) {
-        Some((key, _)) if !rule.trusts_claims && earlier.terms().any(is_way_in) => Err(needs_trust(format!(
-            "a node that stays unverified or unproven matches the rule {earlier_name}, and so sheds this rule's value of the {key}"
-        ))),
+        Some((key, _))
+            if !rule.trusts_claims && (earlier.terms().any(is_way_in) || boot_claims::way_in(earlier).is_some()) =>
+        {
+            Err(needs_trust(format!(
+                "a node that stays unverified or unproven, or hides its boot, matches the rule {earlier_name}, and so sheds this rule's value of the {key}"
+            )))
+        }
         _ => Ok(()),
     }
 }
@@ -115,6 +124,14 @@ pub fn check_fallback(rule: &Rule, earlier_name: &str, earlier: &Rule) -> Result
              {key}"
         )));
     }
+    if !rule.trusts_claims
+        && let Some((key, _)) = rule.outputs.iter().find(differs)
+        && let Some(value) = boot_claims::way_to_fallback(earlier, rule)
+    {
+        return Err(needs_trust(format!(
+            "a node can change its {value} so that it stops matching the rule {earlier_name}, and then gets this rule's value of {key}"
+        )));
+    }
     check_unproven_fallback(rule, earlier_name, earlier)?;
     check_shadowed_taint(rule, earlier_name, earlier)
 }
@@ -123,7 +140,8 @@ pub fn check_fallback(rule: &Rule, earlier_name: &str, earlier: &Rule) -> Result
 fn check_unproven_fallback(rule: &Rule, earlier_name: &str, earlier: &Rule) -> Result<(), Refusal> {
     let fails = |term: &Term| when_unproven(term) == Some(false);
     let needs_attribute = |value: &Template| value.operands().any(|operand| matches!(operand, Operand::Inventory(_)));
-    let can_match = |terms: &Vec<Term>| !terms.iter().any(fails);
+    let can_match =
+        |terms: &Vec<Term>| !terms.iter().any(|term| fails(term) || (term.operand.is_boot() && !term.test.holds(None)));
     let may_match = can_match(&rule.all) && (rule.alternatives.is_empty() || rule.alternatives.iter().any(can_match));
     let is_fallback = |(key, value): &(&Key, &Template)| {
         let drops_out =

@@ -35,6 +35,11 @@ pub fn compile(spec: &Value, settings: &Settings) -> Result<Rule, Refusal> {
             "a rule that sets taints cannot read the {operand}, which taints decide"
         )));
     }
+    if !settings.measured_boot && rule.operands().any(Operand::is_boot) {
+        return Err(Refusal::invalid(
+            "it reads boot values, which need the controller's --measured-boot (chart: measuredBoot.enabled)",
+        ));
+    }
     claims::check(&rule)?;
     Ok(rule)
 }

@@ -5,6 +5,7 @@
 //! ```
 
 mod accept;
+mod boot_claims;
 mod claims;
 mod compile;
 mod go_pattern;

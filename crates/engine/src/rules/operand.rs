@@ -8,7 +8,7 @@ use nodevouch::{Role, kubelet_can_set};
 use nodevouch_api::devices::DeviceKind;
 use nodevouch_api::labels::is_built_in;
 use nodevouch_api::report::{Fact, check_name};
-use nodevouch_api::rule::{AttributeTest, Field};
+use nodevouch_api::rule::{AttributeTest, BootValue, Field};
 use nodevouch_api::syntax::is_label_key;
 use nodevouch_api::text::excerpt;
 use nodevouch_api::wanted::Wanted;
@@ -25,6 +25,9 @@ pub enum Operand {
     Fact(String),
     Label(String),
     Inventory(String),
+    Boot(BootValue),
+    /// The status of the condition of this type.
+    Condition(String),
     /// The number of devices of a kind whose attributes pass all of these tests.
     Devices(DeviceKind, Arc<[(String, Test)]>),
 }
@@ -61,13 +64,28 @@ impl Operand {
         match (self, subject.report) {
             (Self::Field(field), _) => read_field(*field, subject).map(Cow::from),
             (Self::Inventory(name), _) => subject.attribute(name).map(Cow::from),
+            (Self::Boot(which), _) => subject.boot.map(|values| match which {
+                BootValue::Secure => values.secure_text().into(),
+                BootValue::Keys => values.keys.as_str().into(),
+                BootValue::Image => values.image.as_str().into(),
+            }),
+            (Self::Condition(kind), _) => {
+                subject.node.conditions.get(kind).map_or(Fact::Absent, |status| Fact::Known(status.into()))
+            }
             (Self::Label(key), _) => subject.node.label(key).map_or(Fact::Absent, |value| Fact::Known(value.into())),
             (Self::Fact(_) | Self::Devices(..), None) => Fact::Unknown,
             (Self::Fact(name), Some(report)) => report.fact(name).map(Cow::from),
             (Self::Devices(kind, tests), Some(report)) => {
+                let mut filled = Vec::new();
+                for (name, test) in tests.iter() {
+                    match test.filled(subject) {
+                        Fact::Known(test) => filled.push((name, test)),
+                        lacking => return lacking.map(|_| Cow::default()),
+                    }
+                }
                 let count = report.devices(kind.name(), tests.iter().map(|(name, _)| name.as_str())).map(|list| {
                     let passes =
-                        |values: &nodevouch_api::Pairs| tests.iter().all(|(name, test)| test.holds(values.get(name)));
+                        |values: &nodevouch_api::Pairs| filled.iter().all(|(name, test)| test.holds(values.get(name)));
                     list.items.iter().filter(|item| passes(&item.values)).map(|item| u64::from(item.count)).sum::<u64>()
                 });
                 if count == Fact::Known(0) { Fact::Absent } else { count.map(|count| count.to_string().into()) }
@@ -75,10 +93,11 @@ impl Operand {
         }
     }
 
-    /// Adds what it reads of a report.
+    /// Adds what it reads of a report, and of the Node's conditions.
     pub(super) fn add_to(&self, wanted: &mut Wanted) {
         match self {
-            Self::Field(_) | Self::Label(_) | Self::Inventory(_) => {}
+            Self::Field(_) | Self::Label(_) | Self::Inventory(_) | Self::Boot(_) => {}
+            Self::Condition(kind) => wanted.conditions.extend([kind.clone()]),
             Self::Fact(name) => wanted.facts.extend([name.clone()]),
             Self::Devices(kind, tests) => {
                 wanted.devices.entry(kind.to_string()).or_default().extend(tests.iter().map(|(name, _)| name.clone()));
@@ -95,9 +114,17 @@ impl Operand {
     pub(super) fn possible_values(&self) -> Option<&'static [&'static str]> {
         match self {
             Self::Field(Field::ControlPlane | Field::Etcd) => Some(&["true", "claimed", "false"]),
-            Self::Field(Field::Verified | Field::Schedulable | Field::Endpoint) => Some(&["true", "false"]),
+            Self::Field(Field::Verified | Field::Schedulable | Field::Endpoint) | Self::Boot(BootValue::Secure) => {
+                Some(&["true", "false"])
+            }
+            Self::Condition(_) => Some(&["True", "False", "Unknown"]),
             Self::Field(Field::Machine) => Some(&Machine::VALUES),
-            Self::Field(Field::Name) | Self::Fact(_) | Self::Label(_) | Self::Inventory(_) | Self::Devices(..) => None,
+            Self::Field(Field::Name)
+            | Self::Fact(_)
+            | Self::Label(_)
+            | Self::Inventory(_)
+            | Self::Boot(_)
+            | Self::Devices(..) => None,
         }
     }
 
@@ -107,13 +134,24 @@ impl Operand {
     }
 
     /// Whether it rests on the node's NodeMachine.
-    pub(super) fn is_of_inventory(&self) -> bool {
-        matches!(self, Self::Inventory(_) | Self::Field(Field::Machine))
+    pub(crate) fn is_of_inventory(&self) -> bool {
+        matches!(self, Self::Inventory(_) | Self::Field(Field::Machine) | Self::Boot(_))
     }
 
-    /// Whether the node's own report can change it.
+    pub(crate) fn is_boot(&self) -> bool {
+        matches!(self, Self::Boot(_))
+    }
+
+    /// Whether the node's own report or condition can change it.
     pub(super) fn follows_report(&self) -> bool {
-        matches!(self, Self::Fact(_) | Self::Devices(..) | Self::Field(Field::Verified | Field::Machine))
+        matches!(
+            self,
+            Self::Fact(_)
+                | Self::Devices(..)
+                | Self::Boot(_)
+                | Self::Condition(_)
+                | Self::Field(Field::Verified | Field::Machine)
+        )
     }
 
     pub(super) fn is_field(&self, field: Field) -> bool {
@@ -124,9 +162,9 @@ impl Operand {
     pub(super) fn is_claim(&self) -> bool {
         match self {
             Self::Field(field) => matches!(field, Field::Schedulable | Field::Endpoint),
-            Self::Fact(_) | Self::Devices(..) => true,
+            Self::Fact(_) | Self::Devices(..) | Self::Condition(_) => true,
             Self::Label(key) => kubelet_can_set(key),
-            Self::Inventory(_) => false,
+            Self::Inventory(_) | Self::Boot(_) => false,
         }
     }
 }
@@ -151,6 +189,8 @@ impl fmt::Display for Operand {
             Self::Fact(name) => write!(f, "fact {name}"),
             Self::Label(key) => write!(f, "label {key}"),
             Self::Inventory(name) => write!(f, "inventory attribute {}", excerpt(name, 253)),
+            Self::Boot(which) => write!(f, "boot value {which}"),
+            Self::Condition(kind) => write!(f, "condition {}", excerpt(kind, 317)),
             Self::Devices(kind, tests) if tests.is_empty() => write!(f, "number of {kind} devices"),
             Self::Devices(kind, tests) => {
                 let tests: Vec<_> = tests.iter().map(|(name, test)| format!("{name} {test}")).collect();

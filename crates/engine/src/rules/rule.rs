@@ -48,24 +48,23 @@ fn combine<'a>(decisive: bool, parts: impl Iterator<Item = Tested<'a>>) -> Teste
 }
 
 impl Rule {
-    pub(super) fn terms(&self) -> impl Iterator<Item = &Term> {
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
         self.all.iter().chain(self.alternatives.iter().flatten())
     }
 
     pub(super) fn tests(&self) -> impl Iterator<Item = &Test> {
-        self.terms().flat_map(|term| term.operand.attribute_tests().chain([&term.test]))
+        self.terms().flat_map(Term::tests)
     }
 
     /// Everything that it reads.
     pub fn operands(&self) -> impl Iterator<Item = &Operand> {
-        self.terms().map(|term| &term.operand).chain(self.outputs.values().flat_map(Template::operands))
+        self.terms().flat_map(Term::operands).chain(self.outputs.values().flat_map(Template::operands))
     }
 
-    /// Whether a node could lose this key by becoming unproven.
-    pub fn rests_on_inventory(&self, key: &Key) -> bool {
+    /// Whether this key is no taint, and rests on an operand that passes.
+    pub(crate) fn rests_on(&self, key: &Key, is_read: fn(&Operand) -> bool) -> bool {
         let in_value = self.outputs.get(key).into_iter().flat_map(Template::operands);
-        key.output != Output::Taint
-            && self.terms().map(|term| &term.operand).chain(in_value).any(Operand::is_of_inventory)
+        key.output != Output::Taint && self.terms().flat_map(Term::operands).chain(in_value).any(is_read)
     }
 
     /// Whether a node's own report can change what it gives.
@@ -128,13 +127,18 @@ impl Rule {
             Fact::Unknown => "unknown".to_owned(),
             Fact::NotAsked => "not asked for yet (the agent looks at its next report)".to_owned(),
         };
+        let with_states = |term: &Term| {
+            let attributes: String =
+                term.attributes().map(|one| format!(", and the {one} is {}", state(one))).collect();
+            format!("{term}: it is {}{attributes}", state(&term.operand))
+        };
         match (self.evaluate(subject), self.unknown_in_values(subject)) {
             ((Some(true), _), Some(operand)) => format!("a value needs {operand}, which is {}", state(operand)),
             ((_, None), _) => "it has no terms".to_owned(),
             ((Some(true), Some(term)), _) => {
-                format!("it matches; the last term is {term}: it is {}", state(&term.operand))
+                format!("it matches; the last term is {}", with_states(term))
             }
-            ((_, Some(term)), _) => format!("{term}: it is {}", state(&term.operand)),
+            ((_, Some(term)), _) => with_states(term),
         }
     }
 }

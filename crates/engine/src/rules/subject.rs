@@ -2,6 +2,7 @@
 
 use nodevouch::Verdict;
 use nodevouch_api::Node;
+use nodevouch_api::boot::BootValues;
 use nodevouch_api::machine::NodeMachineSpec;
 use nodevouch_api::owned_keys::Output;
 use nodevouch_api::report::{Fact, Report};
@@ -15,6 +16,7 @@ pub struct Subject<'a> {
     pub verified: bool,
     pub report: Option<&'a Report>,
     pub machine: Machine,
+    pub boot: Fact<&'a BootValues>,
     /// Its NodeMachine, whether or not it is proven. None where it has none, or that is unknown.
     pub(super) entry: Option<&'a NodeMachineSpec>,
     is_for_taints: bool,
@@ -24,7 +26,16 @@ impl<'a> Subject<'a> {
     /// With no NodeMachine.
     pub fn new(node: &'a Node, verified: bool, report: Option<&'a Report>) -> Self {
         let machine = Machine::NotListed;
-        Self { node, verdict: node.classify(), verified, report, machine, entry: None, is_for_taints: false }
+        Self {
+            node,
+            verdict: node.classify(),
+            verified,
+            report,
+            machine,
+            boot: Fact::Absent,
+            entry: None,
+            is_for_taints: false,
+        }
     }
 
     pub fn of(record: &'a NodeRecord) -> Self {
@@ -34,7 +45,7 @@ impl<'a> Subject<'a> {
     /// `node` is the record's Node as some changes will leave it.
     pub fn on(record: &'a NodeRecord, node: &'a Node) -> Self {
         let subject = Self::new(node, record.is_verified(), record.report());
-        Self { machine: record.machine(), entry: record.machine.present_entry(), ..subject }
+        Self { machine: record.machine(), boot: record.boot_fact(), entry: record.machine.present_entry(), ..subject }
     }
 
     /// The node as this output sees it, where that differs. A node must shed no taint by staying unproven.

@@ -1,18 +1,27 @@
 //! An operator and its values.
 
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 
+use nodevouch_api::owned_keys::Output;
+use nodevouch_api::report::Fact;
 use nodevouch_api::rule::{MAX_TEXT_BYTES, MAX_VALUES, Operator};
 use regex_lite::Regex;
 
+use super::operand::Operand;
 use super::pattern::compile_pattern;
 use super::refusal::Refusal;
+use super::subject::Subject;
+use super::template::{Rendered, Template};
 use super::version;
 
 #[derive(Clone, Debug)]
 pub struct Test {
-    operator: Operator,
+    pub operator: Operator,
     values: Vec<String>,
+    /// One for each value, if any of them names an attribute of the inventory.
+    templates: Vec<Template>,
     patterns: Vec<Regex>,
     /// An upper estimate of its memory.
     pub bytes: usize,
@@ -23,11 +32,14 @@ impl Test {
     pub fn new(what: &dyn fmt::Display, operator: Operator, values: &[String]) -> Result<Self, Refusal> {
         Refusal::limit(values.len(), MAX_VALUES, "values in a term")?;
         Refusal::limit(values.iter().map(String::len).max().unwrap_or(0), MAX_TEXT_BYTES, "bytes in a value")?;
+        let templates = templates(values)
+            .filter(|templates| templates.is_empty() || operator != Operator::Matches)
+            .ok_or_else(|| Refusal::invalid(format!("{what} {operator:?} has {values:?}, and a term's values may hold no ${{...}} but ${{inventory:KEY}}, nor any with Matches")))?;
         let needs = match operator {
             Operator::Exists | Operator::DoesNotExist => (!values.is_empty()).then_some("no values"),
             Operator::In | Operator::NotIn | Operator::Matches => values.is_empty().then_some("a value"),
             Operator::Gt | Operator::Ge | Operator::Lt | Operator::Le => {
-                let is_bound = values.len() == 1 && version::is_bound(&values[0]);
+                let is_bound = values.len() == 1 && (!templates.is_empty() || version::is_bound(&values[0]));
                 (!is_bound).then_some("exactly one number or version, with no unit (64Gi is 68719476736)")
             }
         };
@@ -35,9 +47,32 @@ impl Test {
             return Err(Refusal::invalid(format!("{what} {operator:?} takes {needs}, and has {values:?}")));
         }
         let mut bytes = size_of::<Self>() + values.iter().map(|value| value.len() + 48).sum::<usize>();
+        bytes += templates.iter().map(Template::bytes).sum::<usize>();
         let patterns = values.iter().filter(|_| operator == Operator::Matches);
         let patterns = patterns.map(|pattern| compile_pattern(pattern, &mut bytes)).collect::<Result<_, _>>()?;
-        Ok(Self { operator, values: values.to_vec(), patterns, bytes })
+        Ok(Self { operator, values: values.to_vec(), templates, patterns, bytes })
+    }
+
+    /// The attributes of the inventory that its values name.
+    pub fn operands(&self) -> impl Iterator<Item = &Operand> {
+        self.templates.iter().flat_map(Template::operands)
+    }
+
+    /// The test with this node's attributes in its values. An attribute that is no valid bound counts as absent.
+    pub fn filled(&self, subject: &Subject<'_>) -> Fact<Cow<'_, Self>> {
+        if self.templates.is_empty() {
+            return Fact::Known(Cow::Borrowed(self));
+        }
+        let takes_bound = !matches!(self.operator, Operator::In | Operator::NotIn);
+        let mut values = Vec::new();
+        for template in &self.templates {
+            match template.render(subject) {
+                Rendered::Value(value) if !takes_bound || version::is_bound(&value) => values.push(value),
+                Rendered::Unknown => return Fact::Unknown,
+                _ => return Fact::Absent,
+            }
+        }
+        Fact::Known(Cow::Owned(Self { values, templates: Vec::new(), patterns: Vec::new(), ..*self }))
     }
 
     /// The values of `In` and `NotIn`.
@@ -61,6 +96,18 @@ impl Test {
             Operator::Le => order().is_some_and(|order| order.is_le()),
         }
     }
+}
+
+/// None if a value has a `${` that is not the inventory's.
+fn templates(values: &[String]) -> Option<Vec<Template>> {
+    if !values.iter().any(|value| value.contains("${")) {
+        return Some(Vec::new());
+    }
+    // An annotation's value can be any text.
+    let parse = |value: &String| Template::parse(Output::Annotation, value, &BTreeMap::new()).ok();
+    let reads_inventory =
+        |template: &Template| template.operands().all(|operand| matches!(operand, Operand::Inventory(_)));
+    values.iter().map(|value| parse(value).filter(reads_inventory)).collect()
 }
 
 impl fmt::Display for Test {

@@ -7,8 +7,8 @@ use nodevouch_api::status::PendingRequest;
 
 use super::policy::Obstacle;
 use super::request::{Request, read};
-use crate::signing_request::{created, is_pending, sender};
 use crate::evidence::{Cluster, Event};
+use crate::signing_request::{created, is_pending, sender};
 
 /// A kubelet waits for its newest request only, and makes another every 15 minutes.
 const PER_SENDER: usize = 16;

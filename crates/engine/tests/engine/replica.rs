@@ -10,6 +10,7 @@ use nodevouch_api::owned_keys::StoredKeys;
 use nodevouch_api::settings::Settings;
 use nodevouch_api::status::NfdProblem;
 use nodevouch_api::wanted::Wanted;
+use nodevouch_engine::boot::Shown;
 use nodevouch_engine::denial::Search;
 use nodevouch_engine::evidence::intake::Arrival;
 use nodevouch_engine::evidence::{CachedReport, Cluster, CrdCheck, Event, ListedNames, NodeRecord};
@@ -116,9 +117,13 @@ impl Replica {
 
     /// Tells whether the report was taken.
     pub fn receive(&self, world: &mut World, name: &str, sent: NodeReportSpec) -> bool {
+        self.receive_with_quote(world, name, sent, &Shown::default())
+    }
+
+    pub fn receive_with_quote(&self, world: &mut World, name: &str, sent: NodeReportSpec, shown: &Shown) -> bool {
         let node = world.nodes[name].clone();
         let sent = NodeReportSpec { node_uid: node.uid.clone(), ..sent };
-        let arrival = Arrival { node: &node, sent: &sent, wanted: &wanted(), settings: &self.settings };
+        let arrival = Arrival { node: &node, sent: &sent, shown, wanted: &wanted(), settings: &self.settings };
         let Ok(write) = arrival.take(self.cluster.record(name).cloned(), world.reports.get(name), world.now) else {
             return false;
         };

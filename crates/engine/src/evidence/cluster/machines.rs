@@ -83,9 +83,8 @@ impl Cluster {
             if let Some(record) = self.nodes.get_mut(name) {
                 record.machine.listing = self.inventory.listing(name);
                 record.machine.was_revoked &= record.machine.present_entry().is_none();
-                (record.machine.max_age, record.machine.term_began) =
-                    (self.settings.attestation_max_age, self.term_began);
-                record.machine.is_required = self.settings.require_machines;
+                record.machine.term_began = self.term_began;
+                record.machine.follow(&self.settings);
                 record.see_time(now);
             }
         }

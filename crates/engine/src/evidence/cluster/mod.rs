@@ -4,7 +4,7 @@ mod machines;
 mod objects;
 mod silence;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -52,6 +52,8 @@ pub struct Cluster {
     written: HashMap<String, String>,
     histories: HashMap<String, History>,
     nodes_listed_once: bool,
+    /// The types of the conditions that rules read.
+    conditions: BTreeSet<String>,
     /// What the last leader had checked when this replica took over.
     inherited: Option<Checkpoint>,
     /// None unless this replica is the leader.
@@ -85,6 +87,11 @@ impl Cluster {
 
     pub fn has_schedulable_node(&self) -> bool {
         self.schedulable > 0
+    }
+
+    /// The Nodes must then be listed again.
+    pub fn keep_conditions(&mut self, conditions: BTreeSet<String>) {
+        self.conditions = conditions;
     }
 
     /// Gives the Nodes to plan again.
@@ -122,7 +129,7 @@ impl Cluster {
 
     fn put_node(&mut self, mut node: Node, now: SystemTime) -> Vec<String> {
         let version: Arc<str> = std::mem::take(&mut node.resource_version).into();
-        node.keep_writable(&self.settings.writable);
+        node.narrow(&self.settings.writable, &self.conditions);
         if let Some(record) = self.record_of(&node).filter(|record| *record.node == node) {
             record.version = version;
             return Vec::new();
@@ -267,7 +274,7 @@ impl Cluster {
     /// The leader has found this Node right, or has made it so. `copy_checked` is the plan's field of that name.
     pub fn settle(&mut self, node: &Node, copy_checked: bool) {
         let mut node = Node { resource_version: String::new(), ..node.clone() };
-        node.keep_writable(&self.settings.writable);
+        node.narrow(&self.settings.writable, &self.conditions);
         let Some(record) = self.record_of(&node) else { return };
         record.settled = Some(if *record.node == node { Arc::clone(&record.node) } else { Arc::new(node) });
         record.may_be_copy &= !copy_checked;
