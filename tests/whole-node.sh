@@ -65,6 +65,18 @@ for image in "$@"; do ctr --namespace k8s.io images import --snapshotter native 
 "$kube_proxy" --kubeconfig "$folder/../admin.kubeconfig" --hostname-override "$name" --cluster-cidr 10.78.0.0/16 \
     --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0 \
     --oom-score-adj 0 >"$folder/kube-proxy.log" 2>&1 &
-"$kubelet" --config "$folder/kubelet.yaml" --kubeconfig "$folder/../system-node-$name.kubeconfig" \
-    --hostname-override "$name" --node-ip "10.77.0.1$index" &
+credential=(--kubeconfig "$folder/../system-node-$name.kubeconfig")
+if [ -e "$folder/join.sh" ]; then
+    # This node has no credential yet. Nor has it a systemd, which would start the kubelet once kubeadm has given it one.
+    cp -a /etc "$folder/root/etc"
+    mount --bind "$folder/root/etc" /etc
+    mkdir -p /var/lib/tpm
+    mount --bind "$folder/tpm" /var/lib/tpm
+    mount --bind "$folder/tpm/host/sys/kernel/security" /sys/kernel/security
+    (bash -eu "$folder/join.sh" && echo "kubeadm has ended" && sleep infinity) &
+    until [ -e /etc/kubernetes/bootstrap-kubelet.conf ] && [ -e /var/lib/kubelet/config.yaml ]; do sleep 0.1; done
+    credential=(--bootstrap-kubeconfig /etc/kubernetes/bootstrap-kubelet.conf --kubeconfig /etc/kubernetes/kubelet.conf
+        --rotate-certificates --register-with-taints nodevouch.io/unverified:NoSchedule)
+fi
+"$kubelet" --config "$folder/kubelet.yaml" "${credential[@]}" --hostname-override "$name" --node-ip "10.77.0.1$index" &
 wait -n

@@ -313,3 +313,32 @@ fn only_the_most_varied_attribute_is_left_out_of_too_long_a_list_of_devices() {
     let count = |name| report.devices("storage", [name].into_iter()).map(|list| list.items[0].count);
     assert_eq!(["name", "rotational"].map(count), [Fact::Unknown, Fact::Known(600)]);
 }
+
+#[test]
+fn secure_boot_and_lockdown_are_unknown_only_where_their_file_system_is_not_mounted() {
+    const VARIABLE: &str = "sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c";
+    let table: [(&[(&str, &str)], &str, Fact<&str>); 8] = [
+        (&[(VARIABLE, "\x06\0\0\0\x01")], "system.secureboot", Fact::Known("true")),
+        (&[(VARIABLE, "\x06\0\0\0\0")], "system.secureboot", Fact::Absent),
+        (&[("sys/firmware/efi/efivars/Other", "")], "system.secureboot", Fact::Absent),
+        (&[("sys/firmware/efi/systab", "")], "system.secureboot", Fact::Unknown),
+        (&[], "system.secureboot", Fact::Absent),
+        (
+            &[("sys/kernel/security/lockdown", "none [integrity] confidentiality\n")],
+            "kernel.lockdown",
+            Fact::Known("integrity"),
+        ),
+        (&[("sys/kernel/security/lsm", "capability")], "kernel.lockdown", Fact::Known("none")),
+        (&[], "kernel.lockdown", Fact::Unknown),
+    ];
+    for (files, name, wanted) in table {
+        let root = tempfile::tempdir().unwrap();
+        for (path, text) in files.iter().chain(&[("sys/class/any", "")]) {
+            std::fs::create_dir_all(root.path().join(path).parent().unwrap()).unwrap();
+            std::fs::write(root.path().join(path), text).unwrap();
+        }
+        let mut printed = read(root.path(), &[]).0;
+        printed["looked"] = json!([name]);
+        assert_eq!(Report::parse(printed.to_string().as_bytes()).unwrap().fact(name), wanted, "{files:?}");
+    }
+}

@@ -56,6 +56,7 @@ pub fn unpack(name: &str, packages: &Packages<'_>) -> PathBuf {
 fn packages(program: &str) -> &'static [&'static str] {
     match program {
         "docker-registry" => &["docker-registry"],
+        "lua5.1" => &["lua5.1"],
         "promtool" => &["promtool", "prometheus"],
         "qemu-aarch64" | "qemu-x86_64" => &["qemu-user"],
         "swtpm" => &["swtpm"],
@@ -74,6 +75,19 @@ pub fn command(program: &str) -> Command {
         return Command::new(program);
     }
     command_in(&unpack(program, &Packages { alternatives: packages(program), ..Packages::default() }), program)
+}
+
+/// It is a script, which looks for its modules where the package would install them.
+pub fn luacheck() -> Command {
+    if is_on_path("luacheck") {
+        return Command::new("luacheck");
+    }
+    let root = unpack("lua-check", &Packages { alternatives: &["lua-check"], ..Packages::default() });
+    let (mut lua, modules) = (command("lua5.1"), root.join("usr/share/lua/5.1").display().to_string());
+    lua.env("LUA_PATH", format!("{modules}/?.lua;{modules}/?/init.lua;;"));
+    lua.env("LUA_CPATH", format!("{}/lua/5.1/?.so;;", library_folders(&root)[1].display()));
+    lua.arg(root.join("usr/bin/luacheck"));
+    lua
 }
 
 pub fn path(program: &str) -> PathBuf {

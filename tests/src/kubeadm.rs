@@ -28,6 +28,21 @@ pub fn write_signing_key(folder: &Folder) {
 }
 
 impl Cluster {
+    /// Runs one of the phases that need only the API server. Its words are separated by spaces.
+    pub fn kubeadm_init(&self, phase: &str) {
+        // With a CA and no key in its folder, kubeadm would look for every other certificate there.
+        let folder = Folder::default();
+        let config = folder.write("kubeadm.yaml", config(self.version, "none", &folder));
+        let mut kubeadm = Command::new(tools::kubernetes(self.version, "kubeadm"));
+        kubeadm.args(["init", "phase"]).args(phase.split(' ')).args([
+            "--config",
+            &config,
+            "--kubeconfig",
+            &self.kubeconfig,
+        ]);
+        output(&mut kubeadm, "").ok();
+    }
+
     /// This phase reads only /etc/kubernetes/admin.conf, so it gets a root folder of its own.
     pub fn mark_control_plane(&self, node: &str) {
         self.folder.write("rootfs/etc/kubernetes/admin.conf", std::fs::read(&self.kubeconfig).unwrap());

@@ -7,12 +7,14 @@
 
 pub mod admission;
 pub mod archive;
+pub mod boot;
 pub mod certificates;
 pub mod client;
 pub mod cluster;
 pub mod debian;
 pub mod dns;
 pub mod image;
+pub mod join;
 mod kubeadm;
 pub mod last_release;
 pub mod limits;
@@ -21,6 +23,7 @@ pub mod nfd;
 pub mod nodes;
 pub mod platform;
 mod pool;
+pub mod pretend_tpm;
 pub mod process;
 pub mod programs;
 pub mod proxy;
@@ -44,6 +47,18 @@ pub const NAMESPACE: &str = "nodevouch";
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap().join(path)
+}
+
+/// The blocks of this language on a page of the manual, from this heading to the next of its level.
+pub fn blocks(page: &str, heading: &str, language: &str) -> Vec<String> {
+    let page = std::fs::read_to_string(repository(page)).unwrap();
+    let (_, section) = page.split_once(&format!("\n{heading}\n")).unwrap_or_else(|| panic!("there is no {heading}"));
+    let section = section.split("\n## ").next().unwrap();
+    section
+        .split(&format!("```{language}\n"))
+        .skip(1)
+        .map(|rest| rest.split("```").next().unwrap().to_owned())
+        .collect()
 }
 
 /// The objects in a YAML stream.

@@ -134,6 +134,18 @@ impl Cluster {
         output(program("kubectl-nodevouch").env("KUBECONFIG", &self.kubeconfig).args(args), input)
     }
 
+    /// Runs a shell's commands in the cluster's folder, with the administrator's kubectl and the plugin on the PATH.
+    pub fn shell(&self, commands: &str) -> Output {
+        let folders =
+            ["kubectl", "kubeadm"].map(|name| tools::kubernetes(self.version, name).parent().unwrap().to_owned());
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let path =
+            std::env::join_paths([build().clone()].into_iter().chain(folders).chain(std::env::split_paths(&path)));
+        let mut bash = Command::new("bash");
+        bash.args(["-euo", "pipefail", "-c", commands]).current_dir(self.folder.path("")).env("PATH", path.unwrap());
+        output(bash.env("KUBECONFIG", &self.kubeconfig).env("HOME", self.folder.path("home")), "")
+    }
+
     /// What `doctor` finds, as JSON.
     pub fn findings(&self) -> String {
         let diagnosis: Value = serde_json::from_str(&self.plugin(&["doctor", "-o", "json"], "").stdout).unwrap();

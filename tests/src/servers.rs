@@ -105,7 +105,11 @@ impl Servers {
             format!("--enable-admission-plugins={}", plugins.join(",")),
         ]);
         command.args(["--service-account-issuer=https://kubernetes.default.svc", "--authorization-mode=Node,RBAC"]);
-        command.args(["--service-cluster-ip-range=10.96.0.0/16", "--allow-privileged"]);
+        command.args([
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--allow-privileged",
+            "--enable-bootstrap-token-auth",
+        ]);
         if options.verifies_kubelets {
             let client = ca.issue(&certificates::client("system:masters", "api-server"));
             command.args([

@@ -48,6 +48,7 @@ pub fn tool(program: &str) -> PathBuf {
         "actionlint" => package("actionlint=1.7.12", program),
         "shellcheck" => package("shellcheck=0.11.0", program),
         "cargo-deny" => package("cargo-deny=0.19.0", program),
+        "lua-language-server" => package("lua-language-server=3.17.1", program),
         "skopeo" => package("skopeo=1.22.0", program),
         "syft" => package("syft=1.44.0", program),
         _ => kubernetes(KUBERNETES[0], program),
@@ -132,7 +133,7 @@ pub fn install_for_tests() {
     for program in ["etcd", "kubectl", "helm", "coredns"] {
         tool(program);
     }
-    for program in ["swtpm", "swtpm_setup", "tpm2", "promtool"] {
+    for program in ["swtpm", "swtpm_setup", "tpm2", "promtool", "lua5.1"] {
         crate::debian::command(program);
     }
     if nix::unistd::geteuid().is_root() {

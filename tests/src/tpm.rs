@@ -4,7 +4,10 @@ use std::io::{Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::process::Command;
 
+use nodevouch_api::text::hex;
+
 use crate::archive::sha256;
+use crate::boot::{LOG, Log};
 use crate::process::{Folder, Process, Signal, output};
 use crate::{debian, until};
 
@@ -35,6 +38,10 @@ impl Tpm {
     }
 
     fn start_in(folder: Folder) -> Self {
+        Self { process: Self::start_process(&folder), socket: folder.path("tpm").display().to_string(), folder }
+    }
+
+    fn start_process(folder: &Folder) -> Process {
         let socket = folder.path("tpm").display().to_string();
         let mut swtpm = debian::command("swtpm");
         swtpm.args(["socket", "--tpm2", "--flags=not-need-init,startup-clear"]).args([
@@ -44,7 +51,28 @@ impl Tpm {
         ]);
         let process = Process::start(&mut swtpm, &folder.path("swtpm.log"));
         until("swtpm listens", || folder.path("tpm").exists() && folder.path("tpm.ctrl").exists());
-        Self { process, socket, folder }
+        process
+    }
+
+    /// Starts the machine again, and measures these digests, each as `PCR:sha256=HEX`.
+    pub fn reboot(&mut self, measurements: &[String]) {
+        self.process.stop(Signal::SIGTERM);
+        for socket in ["tpm", "tpm.ctrl"] {
+            let _ = std::fs::remove_file(self.folder.path(socket));
+        }
+        self.process = Self::start_process(&self.folder);
+        if !measurements.is_empty() {
+            self.tool(&format!("pcrextend {}", measurements.join(" ")));
+        }
+    }
+
+    /// The same for a log, which it leaves under the folder `host`. Gives that folder.
+    pub fn boot(&mut self, log: &Log) -> String {
+        self.reboot(
+            &log.0.iter().map(|event| format!("{}:sha256={}", event.pcr, hex(&event.digest))).collect::<Vec<_>>(),
+        );
+        self.folder.write(&format!("host/{LOG}"), log.bytes());
+        self.folder.path("host").display().to_string()
     }
 
     /// The same TPM, as it is before a machine starts. qemu hands it the channel for commands.

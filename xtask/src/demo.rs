@@ -1,6 +1,8 @@
 //! `cargo xtask demo`
 
+use nodevouch_api::join::GROUP;
 use nodevouch_api::labels::{CONTROL_PLANE, ENDPOINT, MACHINE, NAME, SCHEDULABLE, VERIFIED};
+use nodevouch_harness::join::{FLAGS, JOIN, KUBEADM_GROUP, REQUESTS, request, subject};
 use nodevouch_harness::nodes::{NODES, kubeadm_marks, legacy_marks, with_labels};
 use nodevouch_harness::process::{Signal, output};
 use nodevouch_harness::tools::{self, KUBERNETES};
@@ -31,10 +33,10 @@ pub fn run(keep: bool) -> bool {
     tools::kubernetes(KUBERNETES[0], "kube-apiserver");
     eprintln!("[1/4] Building the programs");
     programs::build();
-    eprintln!("[2/4] Starting etcd and kube-apiserver on loopback");
-    let cluster = Cluster::start();
+    eprintln!("[2/4] Starting etcd, kube-apiserver and kube-controller-manager on loopback");
+    let cluster = Cluster::for_joining(&JOIN);
     eprintln!("[3/4] Starting the controller");
-    let controller = cluster.controller(&[]);
+    let controller = cluster.controller(&FLAGS);
     eprintln!("[4/4] Registering nodes, each with an agent and a pod-bound token");
     let start = |(name, marks)| {
         cluster.add_node(name, marks);
@@ -72,7 +74,7 @@ pub fn run(keep: bool) -> bool {
     let answer =
         cluster.kubelet("worker-2").merge(&format!("{NODES}/worker-2"), &with_labels(json!({CONTROL_PLANE: "true"})));
     println!("  {}: {}", answer.status, answer.json()["message"].as_str().unwrap_or_default());
-    let impostor_failed = impostor(&cluster, &controller);
+    let impostor_failed = impostor(&cluster, &controller) & thief(&cluster);
 
     if keep {
         // Installing it prints a line, which must not land among those to paste.
@@ -119,5 +121,21 @@ fn impostor(cluster: &Cluster, controller: &Controller) -> bool {
     join(&real);
     cluster.until_label("vault", SCOPE, "payments");
     println!("  The real machine joins again, and has scope={}.", cluster.label("vault", SCOPE));
+    has_failed
+}
+
+/// Gives whether a bootstrap token went without the credential that a machine has got by its TPM.
+fn thief(cluster: &Cluster) -> bool {
+    let tpm = Tpm::start();
+    cluster.apply_machine("rack-1", json!({"endorsementKeys": [tpm.key_hash("rsa")]}));
+    println!("\nForgery 4: rack-1 is enrolled, and its machine has only its TPM and the join token.");
+    let name = output(&mut cluster.join_command(&cluster.bootstrap_token(GROUP), &tpm.socket), "").ok();
+    println!("  `nodevouch-agent join` gets a kubelet's credential, and the name {}.", name.trim());
+    let thief = cluster.admin.with_token(&cluster.bootstrap_token(KUBEADM_GROUP));
+    thief.post(REQUESTS, &request("thief", &subject("rack-1"))).ok();
+    let outcome = cluster.outcome("thief");
+    let has_failed = outcome != "signed";
+    let result = if has_failed { format!("is refused, because {outcome}") } else { "is SIGNED".to_owned() };
+    println!("  A stolen bootstrap token asks for the same name. Its request {result}.");
     has_failed
 }

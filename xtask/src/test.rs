@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use nodevouch_harness::tools::{self, KUBERNETES, VERSION_VARIABLE};
-use nodevouch_harness::{image, process, repository};
+use nodevouch_harness::{debian, image, process, repository};
 use serde_json::Value;
 
 /// The test programs that take minutes. They all start at once.
@@ -160,6 +160,12 @@ pub fn lint() -> bool {
                 .args(["--", "--deny=warnings"]),
         ),
         passes(tool("cargo-deny").args(["--locked", "check", "licenses", "sources", "bans"])),
+        passes(debian::luacheck().args(["--std=lua51", "--globals=obj", "deploy/argocd"]).current_dir(repository(""))),
+        passes(
+            tool("lua-language-server")
+                .args(["--check=deploy/argocd", "--checklevel=Information", "--logpath"])
+                .arg(tools::target_folder().join("lua")),
+        ),
         passes(tool("shellcheck").args([".ci/run", "tests/whole-node.sh"])),
         passes(
             tool("actionlint")

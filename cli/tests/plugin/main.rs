@@ -5,6 +5,7 @@
 mod coredns;
 mod enroll;
 mod files;
+mod fleet;
 mod manifests;
 mod queries;
 mod rules;

@@ -57,7 +57,7 @@ pub fn rename_one_of_two(world: &mut World) {
 
 pub fn replace(world: &mut World) {
     world.cluster.run("kubectl", &["replace", "--force", "-f", "-"], &rule("every", every()).to_string()).ok();
-    until("the new rule has a status", || world.cluster.rule_status("every").is_object());
+    until("the new rule has a status", || world.cluster.rule_status("every")["observedGeneration"] == 1);
     world.until_delay_is_over();
 }
 

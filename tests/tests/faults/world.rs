@@ -82,7 +82,7 @@ impl World {
         };
         world.apply_feature_rules();
         world.apply_rules();
-        until("the last rule is in force", || world.cluster.rule_status("half-b").is_object());
+        until("the last rule is in force", || world.cluster.rule_status("half-b")["observedGeneration"] == 1);
         (0..AGENTS).for_each(|index| world.start_agent(index, &world.cluster.join(&name(index))));
         until_equal(
             || [EARNED, "example.com/every,example.com/half"].map(|selector| world.cluster.count(selector)),

@@ -12,6 +12,11 @@ use nodevouch_harness::{Cluster, image, repository};
 use crate::registry;
 
 pub const BRIDGE: &str = "10.77.0.1";
+/// Of kube-controller-manager's forty, those that the test needs.
+const CONTROLLERS: &str = "csrapproving,csrsigning,daemonset,deployment,replicaset,endpointslice,garbagecollector,\
+                           nodelifecycle,root-ca-cert-publisher,serviceaccount";
+/// The addresses and routes are made for this many.
+const MAX_NODES: usize = 3;
 const INSIDE: &str = "NODEVOUCH_TEST_IMAGE";
 
 /// Outside, this prepares all that needs a network, runs this test again inside the namespaces, and gives None.
@@ -76,8 +81,7 @@ fn run(line: &str) {
     output(Command::new(words[0]).args(&words[1..]), "").ok();
 }
 
-/// Each node is its name and its hostname.
-pub fn start(archive: &Path, nodes: &[(&str, &str)]) -> Cluster {
+pub fn start(archive: &Path) -> Cluster {
     run("mount -t tmpfs none /run");
     for line in [
         "link set lo up",
@@ -95,17 +99,8 @@ pub fn start(archive: &Path, nodes: &[(&str, &str)]) -> Cluster {
         ..Options::default()
     });
     let root_ca = format!("--root-ca-file={}", cluster.folder.path("ca.crt").display());
-    let signer = format!("--cluster-signing-cert-file={}", cluster.folder.path("ca.crt").display());
-    let signer_key = format!("--cluster-signing-key-file={}", cluster.folder.write("ca.key", cluster.ca.key_pem()));
-    cluster.start_component(
-        "kube-controller-manager",
-        &[
-            &root_ca,
-            &signer,
-            &signer_key,
-            &format!("--flex-volume-plugin-dir={}", cluster.folder.path("plugins").display()),
-        ],
-    );
+    let plugins = format!("--flex-volume-plugin-dir={}", cluster.folder.path("plugins").display());
+    cluster.start_signer(&[&root_ca, &plugins, &format!("--controllers={CONTROLLERS}")]);
     cluster.start_component("kube-scheduler", &[]);
 
     if registry::is_used() {
@@ -119,42 +114,51 @@ pub fn start(archive: &Path, nodes: &[(&str, &str)]) -> Cluster {
     let sleep = ["/pause", "--controller-url=https://127.0.0.1:1", "--ca-file=/none", "--token-file=/none"];
     image::write(&pause, "localhost/pause:1", &[(Platform::native(), files)], &sleep);
 
-    for (index, (name, hostname)) in nodes.iter().enumerate() {
-        let inside = |line: &str| format!("-n {name} {line}");
-        let routes = (0..nodes.len())
-            .filter(|other| *other != index)
-            .map(|other| inside(&format!("route add 10.78.{other}.0/24 via 10.77.0.1{other}")));
-        let lines = [
-            format!("netns add {name}"),
-            format!("link add veth{index} type veth peer name eth0 netns {name}"),
-            format!("link set veth{index} master bridge0 up"),
-            format!("route add 10.78.{index}.0/24 via 10.77.0.1{index}"),
-            inside("link set lo up"),
-            inside(&format!("address add 10.77.0.1{index}/24 dev eth0")),
-            inside("link set eth0 up"),
-            inside(&format!("route add default via {BRIDGE}")),
-        ];
-        lines.into_iter().chain(routes).for_each(|line| run(&format!("ip {line}")));
-        cluster.kubeconfig_for("system:nodes", &format!("system:node:{name}"));
-        let mut node = Command::new("nsenter");
-        node.arg(format!("--net=/run/netns/{name}")).args([
-            "unshare",
-            "--mount",
-            "--uts",
-            "--pid",
-            "--fork",
-            "--kill-child",
-            "--mount-proc",
-        ]);
-        node.arg(repository("tests/whole-node.sh")).arg(cluster.folder.path(name)).args([
-            name,
-            hostname,
-            &*index.to_string(),
-        ]);
-        node.args([tools::tool("kubelet"), tools::tool("kube-proxy"), archive.to_owned(), pause.clone()]);
-        cluster.others.push(Process::start(&mut node, &cluster.folder.path(&format!("nodevouch-node-{name}.log"))));
-    }
     cluster
+}
+
+/// Its kubelet gets a credential, unless its folder has a `join.sh`.
+pub fn start_node(cluster: &Cluster, archive: &Path, index: usize, name: &str, hostname: &str) -> Process {
+    if !cluster.folder.path(&format!("{name}/join.sh")).exists() {
+        cluster.kubeconfig_for("system:nodes", &format!("system:node:{name}"));
+    }
+    let inside = |line: &str| format!("-n {name} {line}");
+    let routes = (0..MAX_NODES)
+        .filter(|other| *other != index)
+        .map(|other| inside(&format!("route add 10.78.{other}.0/24 via 10.77.0.1{other}")));
+    let lines = [
+        format!("netns add {name}"),
+        format!("link add veth{index} type veth peer name eth0 netns {name}"),
+        format!("link set veth{index} master bridge0 up"),
+        format!("route add 10.78.{index}.0/24 via 10.77.0.1{index}"),
+        inside("link set lo up"),
+        inside(&format!("address add 10.77.0.1{index}/24 dev eth0")),
+        inside("link set eth0 up"),
+        inside(&format!("route add default via {BRIDGE}")),
+    ];
+    lines.into_iter().chain(routes).for_each(|line| run(&format!("ip {line}")));
+    let mut node = Command::new("nsenter");
+    node.arg(format!("--net=/run/netns/{name}")).args([
+        "unshare",
+        "--mount",
+        "--uts",
+        "--pid",
+        "--fork",
+        "--kill-child",
+        "--mount-proc",
+    ]);
+    node.arg(repository("tests/whole-node.sh")).arg(cluster.folder.path(name)).args([
+        name,
+        hostname,
+        &*index.to_string(),
+    ]);
+    node.args([
+        tools::tool("kubelet"),
+        tools::tool("kube-proxy"),
+        archive.to_owned(),
+        cluster.folder.path("pause.tar"),
+    ]);
+    Process::start(&mut node, &cluster.folder.path(&format!("nodevouch-node-{name}.log")))
 }
 
 pub fn start_dns(cluster: &mut Cluster) {

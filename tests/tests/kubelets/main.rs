@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod join;
 mod machine;
 mod registry;
 
@@ -16,7 +17,9 @@ const PODS: &str = "/api/v1/namespaces/nodevouch/pods";
 #[test]
 fn the_chart_installs_upgrades_and_leaves_cleanly() {
     let Some(archive) = machine::enter("the_chart_installs_upgrades_and_leaves_cleanly") else { return };
-    let mut cluster = machine::start(&archive, &[("cp", "cp"), ("worker", "Real-Host.example.com")]);
+    let mut cluster = machine::start(&archive);
+    let _nodes = [(0, "cp", "cp"), (1, "worker", "Real-Host.example.com")]
+        .map(|(index, name, hostname)| machine::start_node(&cluster, &archive, index, name, hostname));
     let untainted = || {
         cluster
             .admin
@@ -52,14 +55,17 @@ fn the_chart_installs_upgrades_and_leaves_cleanly() {
     let (recorder, old_pods) = (Recorder::start(&cluster), pods(&cluster));
     // These nodes have no TPM, which must not stop a node that needs no proof.
     let tag = format!("--set=image.tag={}", if registry::is_used() { registry::DOCKERFILE_TAG } else { "" });
-    helm(&cluster, &["upgrade", "--set=logFormat=json,agent.tpm.enabled=true", &tag]);
+    helm(&cluster, &["upgrade", "--set=logFormat=json", &format!("--set={}", join::values()), &tag]);
     until("every pod is a new one", || {
         pods(&cluster).len() == 4 && pods(&cluster).iter().all(|pod| !old_pods.contains(pod))
     });
     cluster.flush("worker");
+    join::a_fresh_machine_joins_by_its_tpm(&cluster, &archive);
     cluster.run("helm", &["uninstall", "nodevouch", "--namespace", NAMESPACE, "--wait"], "").ok();
     until_equal(|| pods(&cluster).len(), 0);
-    assert_eq!((recorder.lines(), cluster.admin.items(REPORTS).len()), (vec![], 2));
+    let changes: Vec<_> = recorder.lines().into_iter().filter(|line| !line.starts_with(join::NAME)).collect();
+    assert_eq!((changes, cluster.admin.items(REPORTS).len()), (vec![], 2));
+    cluster.until_guarded(false);
 
     cluster.prune(&[]).ok();
     assert_eq!(state(&cluster), before);

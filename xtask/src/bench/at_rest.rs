@@ -64,7 +64,7 @@ fn restarts(Fleet { cluster, rounds, .. }: &Fleet, figures: &mut Figures) -> Con
             0.0
         })
     };
-    Rounds::run(*rounds, ours, floor).show(RESTART, 1.25, figures);
+    Rounds::run(*rounds, ours, floor).show(RESTART, Some(1.25), figures);
     running.take().unwrap()
 }
 

@@ -7,7 +7,7 @@ use nodevouch_harness::client::{Answer, metric};
 use nodevouch_harness::cluster::{Options, TokenSigning};
 use nodevouch_harness::nodes::{NODES, with_labels};
 use nodevouch_harness::wait::PATIENCE;
-use nodevouch_harness::{Client, Cluster, Controller, in_parallel};
+use nodevouch_harness::{Client, Cluster, Controller, in_parallel, until};
 use serde_json::{Value, json};
 
 use super::fixtures::{self, name};
@@ -20,6 +20,8 @@ pub struct Fleet {
     pub count: usize,
     /// Each node's agent's.
     pub tokens: Vec<String>,
+    /// Each Node, with only its name and its UID.
+    pub identities: Vec<Value>,
     /// How often a floor is measured.
     pub rounds: usize,
 }
@@ -29,14 +31,17 @@ impl Fleet {
     pub fn start(count: usize, rounds: usize, values: &[&str]) -> Self {
         let cluster =
             Cluster::bare(&Options { token_signing: TokenSigning::Rs256, ..Options::default() }).with_nodevouch();
-        let mut tokens = Vec::new();
+        let (mut tokens, mut identities) = (Vec::new(), Vec::new());
         timed(&format!("Making {count} Nodes, each with an agent's pod and token"), || {
-            in_parallel(count, |index| succeeded(&cluster.admin.post(NODES, &fixtures::node(index))));
+            identities = in_parallel(count, |index| {
+                let uid = cluster.admin.post(NODES, &fixtures::node(index)).ok()["metadata"]["uid"].take();
+                json!({"metadata": {"name": name(index), "uid": uid}})
+            });
             let account = (nodevouch_harness::NAMESPACE, nodevouch_harness::nodes::AGENT);
             tokens = in_parallel(count, |index| cluster.pod_token(&cluster.admin, &name(index), account, "nodevouch"));
         });
         cluster.confine(values);
-        Self { cluster, count, tokens, rounds }
+        Self { cluster, count, tokens, identities, rounds }
     }
 
     /// The writes that the API server has counted to all that the controller could write, but for its Lease.
@@ -64,6 +69,16 @@ pub fn until_planned(controller: Controller) -> Controller {
         std::thread::sleep(Duration::from_millis(25));
     }
     controller
+}
+
+/// The writes of a large cluster take longer than one wait allows.
+pub fn until_labelled(controller: &Controller) {
+    let depth = || controller.metric("queue_depth", &[]);
+    while let before @ 1.0.. = depth() {
+        // Metrics take the controller time for each node.
+        std::thread::sleep(Duration::from_secs_f64((before / 1000.0).min(3.0)));
+        until("the queue is shorter", || depth() < before);
+    }
 }
 
 /// Lists in pages of 500, as kubectl does, and parses nothing.

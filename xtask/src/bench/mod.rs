@@ -2,9 +2,11 @@
 
 mod agent;
 mod at_rest;
+mod boot;
 mod figures;
 mod fixtures;
 mod fleet;
+mod join;
 mod limits;
 mod nfd;
 mod planner;
@@ -32,6 +34,8 @@ use crate::generate::docs::replace;
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Part {
     Agent,
+    Boot,
+    Join,
     Limits,
     Nfd,
     Controller,
@@ -52,7 +56,7 @@ pub struct Flags {
     #[arg(long, default_value = "5", value_parser = value_parser!(u8).range(1..))]
     rounds: u8,
     /// Write the tables of these parts into docs/performance.md
-    #[arg(long, conflicts_with_all = ["nodes", "rounds"])]
+    #[arg(long, conflicts_with = "nodes")]
     record: bool,
 }
 
@@ -106,9 +110,11 @@ pub fn run(flags: &Flags) -> bool {
         show("plugin", &plugin);
     }
     let largest = *flags.nodes.last().unwrap() as usize;
-    let others: [(Part, &str, &dyn Fn() -> Figures); 5] = [
+    let others: [(Part, &str, &dyn Fn() -> Figures); 7] = [
         (Part::Agent, "agent", &agent::measure),
         (Part::Nfd, "nfd", &|| nfd::measure(largest)),
+        (Part::Join, "join", &|| join::measure(flags.rounds.into())),
+        (Part::Boot, "boot", &|| boot::measure(largest)),
         (Part::Limits, "limits", &limits::measure),
         (Part::Scheduler, "scheduler", &scheduler::measure),
         (Part::Planner, "planner", &planner::measure),

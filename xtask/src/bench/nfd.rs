@@ -1,18 +1,16 @@
 //! NFD mode on GPU servers: one with a real agent, and then a cluster of them.
 
-use std::time::Duration;
-
 use nodevouch_harness::client::metric;
 use nodevouch_harness::nfd::{FILES, WRITABLE, hosts};
 use nodevouch_harness::nodes::{NODES, REPORTS};
 use nodevouch_harness::process::Signal;
 use nodevouch_harness::tpm::Tpm;
-use nodevouch_harness::{Cluster, Controller, in_parallel, until, until_equal};
+use nodevouch_harness::{Cluster, in_parallel, until, until_equal};
 use serde_json::{Value, json};
 
 use super::figures::Figures;
 use super::fixtures::name;
-use super::fleet::{Fleet, PROTOBUF, succeeded};
+use super::fleet::{Fleet, PROTOBUF, succeeded, until_labelled};
 use super::rounds::{Rounds, Turn};
 use super::timed;
 
@@ -85,16 +83,6 @@ fn calls(cluster: &Cluster) -> [f64; 2] {
     ]
 }
 
-/// The writes of a large cluster take longer than one wait allows.
-fn until_labelled(controller: &Controller) {
-    let depth = || controller.metric("queue_depth", &[]);
-    while let before @ 1.0.. = depth() {
-        // Metrics take the controller time for each node.
-        std::thread::sleep(Duration::from_secs_f64((before / 1000.0).min(3.0)));
-        until("the queue is shorter", || depth() < before);
-    }
-}
-
 /// With every report stored, from the controller's start until every Node is labelled. In the floor's turn, a bare client
 /// with the controller's token takes the same keys back, with the same two patches a Node.
 fn measure_start(cluster: &Cluster, count: usize, unlabelled: &Value, figures: &mut Figures) {
@@ -131,7 +119,7 @@ fn measure_start(cluster: &Cluster, count: usize, unlabelled: &Value, figures: &
         turn
     };
     floor();
-    Rounds::run(1, ours, floor).show(START, 1.1, figures);
+    Rounds::run(1, ours, floor).show(START, Some(1.1), figures);
 }
 
 /// A two-socket server has about 300 PCI functions of 60 kinds, and NVIDIA's GPU feature discovery writes 30 labels.

@@ -57,8 +57,11 @@ impl Rounds {
         self.ours.windows(2).zip(&self.floors).map(ratio).collect()
     }
 
-    pub fn show(&self, name: &str, target: f64, figures: &mut Figures) {
-        figures.add_rounds(&format!("**{name}**, over its floor"), &self.ratios(|turn| turn.wall), "×").at_most(target);
+    pub fn show(&self, name: &str, target: Option<f64>, figures: &mut Figures) {
+        let row = figures.add_rounds(&format!("**{name}**, over its floor"), &self.ratios(|turn| turn.wall), "×");
+        if let Some(target) = target {
+            row.at_most(target);
+        }
         figures.add_rounds(&format!("{name}: all CPU time, over the floor's"), &self.ratios(Turn::cpu), "×");
         let mut add = |row: &str, turns: &[Turn], seconds: fn(&Turn) -> f64| {
             figures.add_rounds(&format!("{name}: {row}"), &turns.iter().map(seconds).collect::<Vec<_>>(), "s");

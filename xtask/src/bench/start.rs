@@ -47,7 +47,7 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) {
         stop();
         floor(fleet, &unlabelled, |_, _| ())
     };
-    Rounds::run(*rounds, ours, floor).show(COLD, 1.1, figures);
+    Rounds::run(*rounds, ours, floor).show(COLD, Some(1.1), figures);
     figures.add("Cold start: writes for each Node", most_writes.get() as f64 / *count as f64, "").at_most(1.0);
 
     let (unverified, mut peaks) = (labels(fleet), Vec::new());
@@ -65,7 +65,7 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) {
         controller.process.stop(Signal::SIGTERM);
         turn
     };
-    Rounds::run(*rounds, ours, || storm_floor(fleet, &unverified)).show(STORM, 1.2, figures);
+    Rounds::run(*rounds, ours, || storm_floor(fleet, &unverified)).show(STORM, Some(1.2), figures);
     let peak = peaks.into_iter().fold(0.0, f64::max);
     figures.add("**Peak memory** through cold starts and storms", peak, "MiB").at_most(32.0);
 }

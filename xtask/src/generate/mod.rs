@@ -47,6 +47,7 @@ pub fn run(check: bool) -> bool {
         let lines = rendered.lines().filter(|line| !line.starts_with("# Source:") && !line.trim().is_empty());
         keep(&format!("deploy/{folder}/{name}.yaml"), lines.fold(HEADER.to_owned(), |text, line| text + line + "\n"));
     }
+    keep("deploy/argocd/argocd-cm.yaml", argocd_patch());
     keep("docs/openapi.json", controller("openapi"));
     for (page, name, text) in [
         ("docs/detection.md", "markers", docs::markers()),
@@ -58,4 +59,14 @@ pub fn run(check: bool) -> bool {
         keep(page, docs::replace(&fs::read_to_string(repository(page)).unwrap(), name, &text));
     }
     fresh
+}
+
+fn argocd_patch() -> String {
+    let mut patch = format!("{HEADER}apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: argocd-cm\ndata:\n");
+    for kind in ["NodeLabelRule", "NodeMachine"] {
+        let script = fs::read_to_string(repository(&format!("deploy/argocd/{}.lua", kind.to_lowercase()))).unwrap();
+        patch += &format!("  resource.customizations.health.nodevouch.io_{kind}: |\n");
+        patch.extend(script.lines().map(|line| format!("    {line}\n")));
+    }
+    patch
 }

@@ -2,10 +2,13 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod boot;
+mod boot_rules;
 mod brakes;
 mod cluster;
 mod fleet;
 mod helpers;
+mod inventory_values;
 mod labels;
 mod machines;
 mod nfd;

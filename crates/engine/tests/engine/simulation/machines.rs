@@ -1,5 +1,6 @@
 //! Histories of two entries, two TPMs and two Nodes, in which caches lag, reports get lost, proofs expire and the CRD
-//! goes. Invariant 3: no node gains by staying unproven.
+//! goes. Machines boot with Secure Boot on or off, and may keep that to themselves. Invariant 3: no node gains by
+//! staying unproven.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,16 +8,18 @@ use std::time::{Duration, SystemTime};
 
 use nodevouch::Taint;
 use nodevouch_api::Node;
-use nodevouch_api::labels::MACHINE;
+use nodevouch_api::labels::{MACHINE, SECURE_BOOT};
 use nodevouch_api::machine::{NodeMachine, NodeMachineSpec};
 use nodevouch_api::node_report::NodeReportSpec;
 use nodevouch_api::settings::{BrakeSettings, Settings, Writable};
 use nodevouch_engine::evidence::Event;
 use nodevouch_engine::time::unix;
+use nodevouch_harness::boot::Log;
 use serde_json::json;
 
 use super::oracle::{DELAY, GRACE, STARTUP_TAINT};
 use super::rules::PROTECTED;
+use crate::boot::{SCOPE, quoted};
 use crate::replica::{EVERYTHING, Replica};
 use crate::world::World;
 
@@ -33,6 +36,8 @@ struct History {
     term_began: SystemTime,
     /// By the Node's UID: the key that its last accepted report proved, and when.
     proofs: BTreeMap<String, (Option<&'static str>, SystemTime)>,
+    /// By the Node's UID: the key with which it last quoted, and when, if that quote showed Secure Boot as on.
+    quotes: BTreeMap<String, (&'static str, Option<SystemTime>)>,
     /// The Nodes as they were when the leader had last caught up.
     settled: BTreeMap<String, Node>,
     /// How many things have happened since.
@@ -50,6 +55,7 @@ pub fn run(seed: u64) -> Result<usize, String> {
         rule_removal_delay: DELAY,
         report_grace: GRACE,
         attestation_max_age: Some(MAX_AGE),
+        measured_boot: true,
         brake: BrakeSettings { nodes: 0, percent: 0, ..Settings::default().brake },
         writable: Writable { labels: all(), taints: all(), ..Writable::default() },
         ..Settings::default()
@@ -62,6 +68,7 @@ pub fn run(seed: u64) -> Result<usize, String> {
         term_began: world.now,
         world,
         proofs: BTreeMap::new(),
+        quotes: BTreeMap::new(),
         settled: BTreeMap::new(),
         changes: 0,
         is_inventory_lost: false,
@@ -96,6 +103,9 @@ impl History {
         let terms = |operator| json!([{"inventory": "scope", "operator": operator, "values": ["pci"]}]);
         self.world
             .apply_spec("taint", json!({"match": terms("In"), "taints": [{"key": TAINT, "effect": "NoSchedule"}]}));
+        let is_secure =
+            json!([{"boot": "secure", "operator": "In", "values": [if kind == 1 { "mistyped" } else { "true" }]}]);
+        self.world.apply_spec("boot", json!({"match": is_secure, "labels": {SCOPE: "x"}, "adopt": true}));
         match kind {
             0 | 1 => self.world.apply_spec("label", json!({"match": terms(["In", "Mistyped"][usize::from(kind)]), "labels": {PROTECTED: "x"}, "adopt": true})),
             _ => drop(self.world.delete_rule("label")),
@@ -145,9 +155,28 @@ impl History {
     fn report(&mut self, name: &str, key: Option<&'static str>) {
         let (endorsement_keys, now) = (Vec::from_iter(key.map(str::to_owned)), self.world.now);
         let sent = NodeReportSpec { endorsement_keys, proven_at: key.map(|_| unix(now)), ..NodeReportSpec::default() };
-        if self.leader.receive(&mut self.world, name, sent) {
-            self.proofs.insert(self.world.nodes[name].uid.clone(), (key, now));
+        let (is_secure, uid) = (
+            self.random.choice([None, Some(false), Some(true), Some(true)]).unwrap(),
+            self.world.nodes[name].uid.clone(),
+        );
+        let shown = is_secure.filter(|_| key.is_some()).map(|is_secure| quoted(&Log::of_boot(is_secure, "k"), true));
+        if !self.leader.receive_with_quote(&mut self.world, name, sent, &shown.unwrap_or_default()) {
+            return;
         }
+        self.proofs.insert(uid.clone(), (key, now));
+        let is_enrolled = |key: &&str| match self.leader.cluster.record(name).unwrap().machine.entry() {
+            Some(entry) => entry.endorsement_keys.as_ref().unwrap()[0] == *key,
+            None => self.quotes.get(&uid).is_some_and(|(last, _)| last == key),
+        };
+        if let Some((is_secure, key)) = is_secure.and_then(|is_secure| Some((is_secure, key.filter(is_enrolled)?))) {
+            self.quotes.insert(uid, (key, is_secure.then_some(now)));
+        }
+    }
+
+    fn has_booted_securely(&self, node: &Node, key: &str) -> bool {
+        let Some((quoted, Some(at))) = self.quotes.get(&node.uid) else { return false };
+        self.world.report_of(node).is_none()
+            || (*quoted == key && self.world.now < (*at).max(self.term_began) + MAX_AGE)
     }
 
     fn delete_or_restore_crd(&mut self) {
@@ -219,6 +248,10 @@ impl History {
                 return Err(format!("{name} is attested with no proof"));
             } else if !is_attested && (node.label(PROTECTED).is_some() || was_let_in) {
                 return Err(format!("{name} has gained with no proof"));
+            } else if (node.label(SECURE_BOOT) == Some("true") || node.label(SCOPE).is_some())
+                && !(is_attested && self.has_booted_securely(node, key))
+            {
+                return Err(format!("{name} has gained with no proof of its boot"));
             } else if !has_taint(node, TAINT) && self.world.report_of(node).is_some() {
                 return Err(format!("{name} has shed its taint"));
             } else if is_attested && self.world.report_of(node).is_some() && !attested_keys.insert(key) {
