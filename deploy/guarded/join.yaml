@@ -56,7 +56,7 @@ spec:
       expression: >-
         !('system:bootstrappers:nodevouch' in request.userInfo.?groups.orValue([]))
         || (object.spec.signerName in ['nodevouch.io/join', 'kubernetes.io/kube-apiserver-client-kubelet']
-        && size(object.spec.request) <= 8192
+        && size(object.spec.request) <= 8192 && size(object.metadata.name) <= 253 && size(object.metadata.?generateName.orValue('')) <= 253
         && !has(object.metadata.labels) && !has(object.metadata.finalizers) && !has(dyn(object.metadata).ownerReferences)
         && object.metadata.?annotations.orValue({}).all(k, k in ['nodevouch.io/keys', 'nodevouch.io/proof', 'nodevouch.io/hostname']
         && size(object.metadata.annotations[k]) <= (k == 'nodevouch.io/keys' ? 12288 : 1024)))

@@ -29,17 +29,21 @@ impl Cluster {
     /// With kubeadm's bindings, the chart's rights and policies for these values, and kube-controller-manager's approver
     /// and signer under their own account.
     pub fn for_joining(values: &[&str]) -> Self {
-        // The oldest version has no admission policies.
-        let mut cluster = if default_version() == KUBERNETES[2] {
-            Self::bare(&Options { version: KUBERNETES[1], ..Options::default() }).with_nodevouch()
-        } else {
-            Self::start()
-        };
+        let mut cluster = Self::start_for_policies();
         cluster.kubeadm_init("bootstrap-token");
         cluster.apply_yaml(&cluster.join_objects(values));
         cluster.until_guarded(true);
         cluster.start_signer(&["--controllers=csrapproving,csrsigning"]);
         cluster
+    }
+
+    /// The oldest version has no admission policies.
+    pub fn start_for_policies() -> Self {
+        if default_version() == KUBERNETES[2] {
+            Self::bare(&Options { version: KUBERNETES[1], ..Options::default() }).with_nodevouch()
+        } else {
+            Self::start()
+        }
     }
 
     pub fn join_objects(&self, values: &[&str]) -> String {

@@ -10,6 +10,9 @@ use serde_json::Value;
 /// The test programs that take minutes. They all start at once.
 const LONG_PROGRAMS: [&str; 3] = ["cluster", "faults", "kubelets"];
 
+/// Go's programs spend less of their CPU time on garbage if they may have more memory.
+const ENVIRONMENT: [(&str, &str); 3] = [("NODEVOUCH_TEST_BUILT", "1"), ("GOGC", "400"), ("GOMEMLIMIT", "600MiB")];
+
 #[derive(clap::Args)]
 pub struct Flags {
     /// Run only the API server tests, on each supported version of Kubernetes
@@ -43,11 +46,7 @@ pub fn run(flags: &Flags) -> bool {
     let threads = if flags.release { 1 } else { threads() };
     let test = |targets: &[&str]| {
         let mut cargo = tools::cargo(&["test", "--workspace", "--no-fail-fast"]);
-        cargo
-            .args(targets)
-            .args(["--", &format!("--test-threads={threads}")])
-            .args(&flags.filter)
-            .env("NODEVOUCH_TEST_BUILT", "1");
+        cargo.args(targets).args(["--", &format!("--test-threads={threads}")]).args(&flags.filter).envs(ENVIRONMENT);
         cargo
     };
     if let Some(seed) = flags.long_faults {
@@ -98,7 +97,7 @@ fn test_programs() -> Vec<TestProgram> {
 fn run_in_turn(programs: Vec<TestProgram>) -> Vec<String> {
     let mut failed = Vec::new();
     for TestProgram { name, mut command } in programs {
-        let Output { status, stdout, stderr } = command.env("NODEVOUCH_TEST_BUILT", "1").output().unwrap();
+        let Output { status, stdout, stderr } = command.envs(ENVIRONMENT).output().unwrap();
         let [stdout, stderr] = [&stdout, &stderr].map(|bytes| String::from_utf8_lossy(bytes));
         print!("---- {name}\n{stderr}{stdout}");
         if !status.success() {

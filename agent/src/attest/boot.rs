@@ -33,9 +33,8 @@ impl BootProver {
         collector: &mut Collector,
     ) {
         let mut quote = quoted.unwrap_or_else(|failure| Quote { failure, ..Quote::default() });
-        let is_known = |pcrs: &[u8; 32]| wanted.known_pcrs.0 == pcrs && (wanted.has_values || self.has_sent_log);
-        // A quote ends with the digest of its PCRs.
-        if quote.attest.0.last_chunk().is_some_and(|pcrs| !is_known(pcrs)) {
+        let is_known = |pcrs: &[u8]| wanted.known_pcrs.0 == pcrs && (wanted.has_values || self.has_sent_log);
+        if quote.pcrs().is_some_and(|pcrs| !is_known(pcrs)) {
             match collector.boot_log().await {
                 Ok(log) => proofs.log = log,
                 Err(error) => quote.failure = error.to_string(),

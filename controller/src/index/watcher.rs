@@ -87,7 +87,7 @@ impl Watcher {
             handle(Event::ListStarted);
             let mut names = ListedNames::default();
             let on_listed = |object| {
-                names.add(name(&object));
+                names.add(&name(&object));
                 handle(Event::Listed(object));
             };
             let error = match api.visit(on_listed).await {

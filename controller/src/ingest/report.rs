@@ -9,7 +9,7 @@ use axum::routing::post;
 use axum::{Extension, Json, Router};
 use http::HeaderMap;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use nodevouch_api::attestation::{CHALLENGE_PATH, Challenges};
+use nodevouch_api::attestation::{CHALLENGE_PATH, Challenge, Challenges};
 use nodevouch_api::boot::{MAX_LOG_BYTES, QUOTE_HEADER, Quote};
 use nodevouch_api::report::{MAX_REPORT_BYTES, PROVISIONAL_HEADER, Report, ReportError};
 use nodevouch_api::wanted::Wanted;
@@ -96,7 +96,9 @@ async fn challenge(
         check_ready(&receiver.telemetry.readiness)?;
         let verified = receiver.verifier.agent(&headers, &peer).await?;
         let challenges = receiver.challenger.challenge(&verified, &read(body, MAX_REPORT_BYTES).await?).await?;
-        let quote = receiver.index.read(|cluster| quote_wanted(verified.node(), cluster, &receiver.index.settings));
+        let offered: Vec<_> = challenges.challenges.iter().map(Challenge::key_hash).collect();
+        let quote =
+            receiver.index.read(|cluster| quote_wanted(verified.node(), &offered, cluster, &receiver.index.settings));
         Ok(Challenges { quote, ..challenges })
     };
     answer.await.map(Json).inspect_err(|refusal| receiver.count(Err(refusal), &peer, started))

@@ -50,6 +50,14 @@ pub struct Quote {
     pub failure: String,
 }
 
+impl Quote {
+    /// The digest that it ends with, unchecked. None if that is not of [`PCRS`], as from a TPM that lacks the bank.
+    pub fn pcrs(&self) -> Option<&[u8]> {
+        let (start, digest) = self.attest.0.split_last_chunk::<32>()?;
+        start.strip_suffix(&[0, 32])?.ends_with(PCRS).then_some(digest)
+    }
+}
+
 /// What a machine has proven about its boot.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "kubernetes", derive(schemars::JsonSchema))]
@@ -87,6 +95,9 @@ pub struct Boot {
     pub pcrs: Bytes,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub values: Option<BootValues>,
+    /// These values took the place of others, and have not been renewed since.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_changed: bool,
     /// The subjects of the certificates in PK, KEK and db.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub certificates: BTreeMap<String, Vec<String>>,

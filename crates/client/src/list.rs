@@ -2,6 +2,7 @@
 
 use bytes::Bytes;
 use http::header::ACCEPT;
+use http::request::Builder;
 use http::{HeaderValue, Method};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -14,6 +15,8 @@ use crate::wire::{self, Page};
 
 /// A page is held twice while it is read. The number of objects in a page is chosen to come near this size.
 const PAGE_BYTES: usize = 2 * 1024 * 1024;
+/// Large objects can follow small ones. A page that passes this is given up, and a smaller one is asked for.
+const MAX_PAGE_BYTES: usize = 8 * PAGE_BYTES;
 /// A rule can take a megabyte and a report 64 KiB, so the first page is small.
 const FIRST_PAGE: usize = 16;
 const MAX_PAGE: usize = 500;
@@ -31,14 +34,21 @@ impl<K: DeserializeOwned> Api<K> {
     pub async fn visit(&self, mut visit: impl FnMut(K)) -> Result<String, ApiError> {
         let (mut limit, mut next, mut repeats) = (FIRST_PAGE, String::new(), self.page_repeats());
         loop {
-            let body = match self.fetch_page(&format!("limit={limit}&continue={}", escape(&next)), None).await {
-                // Starting again from the first page would only add to the load.
-                Err(ApiError::Busy { wait, .. }) if repeats.next().is_some() => {
-                    tokio::time::sleep(wait).await;
-                    continue;
-                }
-                body => body?,
-            };
+            let request = self.page_request(&format!("limit={limit}&continue={}", escape(&next))).body(Vec::new());
+            // A server may ignore the limit, so the smallest page can have any size.
+            let body =
+                match self.client.fetch_at_most(if limit > 1 { MAX_PAGE_BYTES } else { usize::MAX }, request).await {
+                    Err(ApiError::TooLarge(_)) if limit > 1 => {
+                        limit = limit.div_ceil(FIRST_PAGE);
+                        continue;
+                    }
+                    // Starting again from the first page would only add to the load.
+                    Err(ApiError::Busy { wait, .. }) if repeats.next().is_some() => {
+                        tokio::time::sleep(wait).await;
+                        continue;
+                    }
+                    body => body?,
+                };
             repeats = self.page_repeats();
             let bytes = body.len();
             let page = self.read_page(body)?;
@@ -58,7 +68,10 @@ impl<K: DeserializeOwned> Api<K> {
 
     /// The resource version that a list would have now.
     pub async fn current_version(&self) -> Result<String, ApiError> {
-        Ok(self.read_page(self.fetch_page("limit=1", None).await?)?.metadata.resource_version)
+        Ok(self
+            .read_page(self.client.fetch(self.page_request("limit=1").body(Vec::new())).await?)?
+            .metadata
+            .resource_version)
     }
 
     /// These printer columns of every object, which are far less to send than the objects.
@@ -75,7 +88,9 @@ impl<K: DeserializeOwned> Api<K> {
             cells: Vec<serde_json::Value>,
         }
         let accept = HeaderValue::from_static("application/json;as=Table;v=v1;g=meta.k8s.io");
-        let body = self.fetch_page("includeObject=None&resourceVersion=0", Some(accept)).await?;
+        let mut request = self.page_request("includeObject=None&resourceVersion=0");
+        request.headers_mut().map(|headers| headers.insert(ACCEPT, accept));
+        let body = self.client.fetch(request.body(Vec::new())).await?;
         let table: Page<Row> = wire::json(&body).map_err(|cause| self.unreadable(&cause))?;
         let indexes = names.map(|name| table.columns.iter().position(|column| column.name == name));
         if indexes[..required].contains(&None) {
@@ -85,12 +100,8 @@ impl<K: DeserializeOwned> Api<K> {
         Ok(table.items.iter().map(|row| indexes.map(|index| cell(row, index).unwrap_or_default())).collect())
     }
 
-    async fn fetch_page(&self, query: &str, accept: Option<HeaderValue>) -> Result<Bytes, ApiError> {
-        let mut request = self.request(Method::GET, &format!("{}?{query}{}", self.path, self.selectors));
-        if let Some((headers, accept)) = request.headers_mut().zip(accept) {
-            headers.insert(ACCEPT, accept);
-        }
-        self.client.fetch(request.body(Vec::new())).await
+    fn page_request(&self, query: &str) -> Builder {
+        self.request(Method::GET, &format!("{}?{query}{}", self.path, self.selectors))
     }
 
     fn read_page(&self, body: Bytes) -> Result<Page<K>, ApiError> {

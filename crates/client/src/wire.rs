@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use nodevouch_api::nullable;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::value::RawValue;
 
 use crate::error::Failure;
@@ -74,11 +74,25 @@ pub(crate) struct Protobuf<K> {
     pub frame: fn(Bytes) -> Result<Frame<K>, String>,
 }
 
-/// A kubelet can put any bytes in its Node's `managedFields`, and the API server sends them on as they are.
+/// Whoever writes an object can put in its `managedFields` what no parser takes: any bytes, any depth, or a time that
+/// JSON cannot hold. The API server sends that on as it is, and one such object must not cost us a whole list.
 pub(crate) fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+    let parsed = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&without_managed_fields(&text)));
     // The parser's own message could quote the answer, and a TokenReview's holds a token.
-    serde_json::from_str(&text).map_err(|error| format!("the answer is unreadable at column {}", error.column()))
+    parsed.map_err(|error| format!("the answer is unreadable at column {}", error.column()))
+}
+
+fn without_managed_fields(mut text: &str) -> String {
+    const START: &str = r#""managedFields":["#;
+    let mut kept = String::new();
+    while let Some(start) = text.find(START) {
+        let (before, list) = text.split_at(start + START.len() - 1);
+        let mut values = serde_json::Deserializer::from_str(list).into_iter::<IgnoredAny>();
+        kept.extend([before, "[]"]);
+        text = if let Some(Ok(_)) = values.next() { &list[values.byte_offset()..] } else { "" };
+    }
+    kept + text
 }
 
 pub(crate) fn json_frame<K: DeserializeOwned>(line: &[u8]) -> Result<Frame<K>, String> {

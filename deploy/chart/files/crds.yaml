@@ -52,6 +52,9 @@ spec:
                   endorsementKey:
                     description: The hash of the enrolled key that was proven with the quote.
                     type: string
+                  hasChanged:
+                    description: These values took the place of others, and have not been renewed since.
+                    type: boolean
                   pcrs:
                     description: The quote's digest of PCRs 4 and 7. Empty if no log has been read for it.
                     type: string

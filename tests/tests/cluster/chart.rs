@@ -13,7 +13,9 @@ fn render(values: &[&str]) -> Output {
     )
 }
 
-const EVERYTHING: [&str; 39] = [
+const EVERYTHING: [&str; 41] = [
+    "measuredBoot.enabled=true",
+    "requireMachines=true",
     "agent.tpm.passwordSecret=tpm",
     "servingCertificates.dnsPattern=a",
     "servingCertificates.excludedRanges={192.0.2.1/32}",
@@ -66,6 +68,10 @@ fn the_chart_lints_renders_the_same_every_time_and_refuses_a_mistyped_key() {
         "logFormat=xml",
         "tls.certManager.enabled=true",
         "agent.hostAccess=false,agent.mountBoot=true",
+        "join.enabled=true",
+        "join.enabled=true,controller.nodeSelector.role=control-plane",
+        "join.guard=true,dryRun=true",
+        "measuredBoot.enabled=true",
     ] {
         assert!(!render(&[mistake]).status.success(), "{mistake}");
     }

@@ -60,10 +60,8 @@ fn a_sync_waits_for_the_controller_and_fails_for_a_rule_that_needs_a_person() {
     let refused = sync(json!({"labels": {"nodevouch.io/k": "x"}}), "5s");
     assert!(!refused.status.success() && refused.stderr.contains("Failed"), "{refused:?}");
     assert_eq!(health(&object(RULES, "r")), "Degraded");
-    cluster.apply_rule(
-        "r",
-        json!({"match": [{"field": "name", "operator": "In", "values": ["b"]}], "labels": {"example.com/k": "x"}}),
-    );
+    let narrower = json!([{"field": "name", "operator": "In", "values": ["b"]}]);
+    assert!(!sync(json!({"match": narrower, "labels": {"example.com/k": "x"}}), "5s").status.success());
     until_equal(|| cluster.rule_status("r")["conditions"][5]["reason"].clone(), "MassRemoval");
     assert_eq!(health(&object(RULES, "r")), "Degraded");
 

@@ -8,7 +8,7 @@ use nodevouch_harness::join::{GUARD, KUBEADM_GROUP, REQUESTS, request, subject};
 use nodevouch_harness::nodes::{MACHINES, REPORTS};
 use nodevouch_harness::pretend_tpm::PretendTpm;
 use nodevouch_harness::process::Signal;
-use nodevouch_harness::{Client, Cluster, Controller, repository, until, until_equal};
+use nodevouch_harness::{Client, Cluster, Controller, NAMESPACE, repository, until, until_equal};
 use serde_json::json;
 
 struct Requests<'a> {
@@ -107,7 +107,7 @@ fn every_cell_of_the_table_holds_through_a_failover_and_with_the_crd_missing() {
 
     // While no controller runs, a request waits. One that has been refused is never cleared.
     second.process.stop(Signal::SIGTERM);
-    cluster.apply_machine("unproven", json!({}));
+    cluster.apply_machine("unproven", json!({"revoked": false}));
     let waiting = requests.send(&cluster.kubelet("unproven"), "unproven");
     let mut third = cluster.controller(&[&flags[..], &["--require-machines"]].concat());
     assert_eq!(cluster.outcome(&waiting), "signed");
@@ -121,17 +121,47 @@ fn every_cell_of_the_table_holds_through_a_failover_and_with_the_crd_missing() {
 
     third.process.stop(Signal::SIGTERM);
     cluster.run("kubectl", &["delete", "crd", "nodemachines.nodevouch.io"], "").ok();
-    let _fourth = cluster.controller(&flags);
+    let _fourth = cluster.controller(&["--join-guard", "--rule-removal-delay=10s"]);
     requests.check(&[
         ("attested", "waits", "waits"),
         ("not-here", "waits", "waits"),
         ("revoked", "is revoked", "is revoked"),
     ]);
-    let waiting = requests.send(&requests.token, "new");
-    assert_eq!(cluster.outcome(&waiting), "waits");
+    // The inventory comes back empty, and then one entry at a time.
+    let [free, enrolled] = ["new", "not-here"].map(|name| requests.send(&requests.token, name));
+    assert_eq!([cluster.outcome(&free), cluster.outcome(&enrolled)], ["waits"; 2]);
     cluster.apply_crds();
+    until("the controller has listed it", || cluster.findings().contains("InventoryLost"));
     cluster.apply_machine("keyless", json!({}));
-    until_equal(|| cluster.outcome(&waiting), "signed");
+    cluster.until_label("keyless", MACHINE, "unproven");
+    cluster.apply_machine("not-here", with_key());
+    until("it is refused", || cluster.outcome(&enrolled) != "waits");
+    assert!(cluster.outcome(&enrolled).contains("lists a TPM key"));
+    until_equal(|| cluster.outcome(&free), "signed");
+}
+
+#[test]
+fn no_request_keeps_the_others_from_being_read() {
+    let cluster = Cluster::for_joining(&[GUARD]);
+    let requests = Requests::new(&cluster);
+    let mut deep = request("deep", &subject("deep"));
+    deep["metadata"]["managedFields"] = json!([{"manager": "m", "operation": "Apply", "apiVersion": "certificates.k8s.io/v1", "fieldsType": "FieldsV1", "fieldsV1": "DEEP"}]);
+    let fields = format!("{}{{}}{}", r#"{"f:a":"#.repeat(200), "}".repeat(200));
+    let stored =
+        requests.token.send("POST", REQUESTS, "application/json", deep.to_string().replace("\"DEEP\"", &fields));
+    assert!(stored.text.contains(&fields), "{}", stored.text);
+    // After the small ones, a list's next page would have all the large ones.
+    for number in 0..100 {
+        let mut large = request(&format!("z-{number:03}"), &subject("plain"));
+        large["metadata"]["annotations"] = json!({"large": "x".repeat(if number < 20 { 0 } else { 250_000 })});
+        requests.token.post(REQUESTS, &large).ok();
+    }
+    let proxy = nodevouch_harness::proxy::Proxy::start(&cluster);
+    let (sender, calls) = std::sync::mpsc::channel();
+    proxy.fail(move |line| sender.send(line.to_owned()).ok().and(None));
+    let _controller = cluster.start_controller(&proxy.url, NAMESPACE, &["--join-guard"]).ready();
+    requests.check(&[("new", "signed", "signed")]);
+    assert!(calls.try_iter().any(|line| line.contains("certificatesigningrequests?limit=32&")));
 }
 
 #[test]

@@ -124,6 +124,7 @@ fn no_request_but_the_enrolled_tpms_own_answer_is_approved() {
         json!({"spec": {"signerName": "kubernetes.io/kube-apiserver-client"}}),
         json!({"spec": {"request": BASE64_STANDARD.encode(pem(&subject("a")) + &large)}}),
         json!({"metadata": {"annotations": {KEYS: large}}}),
+        json!({"metadata": {"name": "x".repeat(254)}}),
         json!({"metadata": {"annotations": {"other": ""}}}),
         json!({"metadata": {"finalizers": ["example.com/stays"]}}),
     ] {
@@ -150,4 +151,25 @@ fn no_request_but_the_enrolled_tpms_own_answer_is_approved() {
     let role = "--clusterrole=system:certificates.k8s.io:certificatesigningrequests:nodeclient";
     cluster.run("kubectl", &["create", "clusterrolebinding", "all", role, "--group=system:bootstrappers"], "").ok();
     until_equal(|| cluster.findings().contains("JoinTokenTooStrong"), true);
+}
+
+#[test]
+fn in_a_flood_a_renewal_does_not_wait_for_kube_controller_managers_approver() {
+    let mut cluster = Cluster::start_for_policies();
+    cluster.kubeadm_init("bootstrap-token");
+    cluster.apply_yaml(&cluster.join_objects(&JOIN));
+    cluster.start_signer(&["--controllers=csrsigning"]);
+    let (controller, host) = (cluster.controller(&FLAGS), cluster.admin.with_token(&cluster.bootstrap_token(GROUP)));
+    let renew = |name: &str| {
+        let cleared = controller.metric("client_requests_total", &["cleared"]);
+        cluster.kubelet("a").post(REQUESTS, &request(name, &subject("a"))).ok();
+        until_equal(|| controller.metric("client_requests_total", &["cleared"]), cleared + 1.0);
+    };
+    renew("calm");
+    nodevouch_harness::in_parallel(201, |number| {
+        host.post(REQUESTS, &request(&format!("junk-{number}"), &subject("a"))).ok()
+    });
+    renew("in-flood");
+    assert_eq!(cluster.outcome("in-flood"), "signed");
+    assert!(cluster.admin.get(&format!("{REQUESTS}/calm")).ok()["status"]["conditions"].is_null());
 }

@@ -87,7 +87,9 @@ fn each_reported_case_ends_as_it_should_and_the_plugin_says_why_one_is_pending()
     (with_key["agent"], with_key["labels"]) = (json!(false), json!({"kubernetes.io/os": "windows"}));
     assert!(is_approved(&cluster, &controller, &case("first", &["first.example.com"], &[])));
     cluster.apply_machine("absent", json!({}));
-    until("the entry is read", || cluster.admin.get(&format!("{MACHINES}/absent")).ok()["status"]["observedGeneration"] == 1);
+    until("the entry is read", || {
+        cluster.admin.get(&format!("{MACHINES}/absent")).ok()["status"]["observedGeneration"] == 1
+    });
     for (case, why) in [
         (case("first.example.com", &["first.example.com"], &[]), "the Node first has first.example.com too"),
         (case("early", &["absent"], &[]), "absent belongs to the NodeMachine absent"),

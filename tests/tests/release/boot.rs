@@ -17,7 +17,8 @@ const SCOPE: &str = "example.node-restriction.kubernetes.io/scope";
 /// Set, it has the test write its logs to `tests/fixtures/boot`.
 const RECORD: &str = "NODEVOUCH_TEST_RECORD_BOOT";
 
-const GRUB: &str = "linux /vmlinuz console=ttyS0 quiet panic=-1\ninitrd /initrd\nboot\n";
+/// With Secure Boot off, plain `linux` would pass by the kernel's EFI stub, which is what copies the log.
+const GRUB: &str = "linuxefi /vmlinuz console=ttyS0 quiet panic=-1\ninitrdefi /initrd\nboot\n";
 
 /// `$1` to `$5` are the firmware's packages, the kernel, two of its modules, and the agent.
 const GATHER: &str = r#"mkdir -p root/bin disk/EFI/BOOT

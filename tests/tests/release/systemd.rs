@@ -16,9 +16,11 @@ use crate::guest;
 /// The guest has no kubectl, so this answers the manual's two questions.
 const KUBECTL: &str = r#"kubectl() { case "$*" in *configmap*) cat ca.crt ;; *) cat address ;; esac; }"#;
 
-/// The real one is run in the test on real kubelets. This notes the name each time that it is given a credential.
+/// The real one is run in the test on real kubelets. This notes the name each time that it is given a credential, and
+/// fails after that the first time.
 const KUBEADM: &str = r#"#!/bin/sh
-    mkdir -p /etc/kubernetes && grep -q client-key-data "$3" && echo "$5" >>/etc/kubernetes/kubelet.conf"#;
+    mkdir -p /etc/kubernetes && grep -q client-key-data "$3" && echo "$5" >>/etc/kubernetes/kubelet.conf
+    ! mkdir /run/has-failed"#;
 
 /// The block of commands on this page that holds these words.
 fn commands(page: &str, words: &str) -> String {
@@ -60,7 +62,7 @@ fn one_unit_joins_once_and_the_other_reports_with_the_kubelets_certificate_and_p
         KUBECTL,
         &format!("server=https://{API_SERVER_NAME}:{}; install -D kubeadm /usr/local/bin/kubeadm", cluster.port),
         &commands("docs/joining.md", "systemctl enable"),
-        "systemctl start nodevouch-join; systemctl start nodevouch-join; test ! -e /run/nodevouch-join",
+        "systemctl start nodevouch-join || systemctl restart nodevouch-join; systemctl start nodevouch-join; test ! -e /run/nodevouch-join",
         "echo kubeadm has run for: $(cat /etc/kubernetes/kubelet.conf).",
         "install -D -m 600 kubelet.pem /var/lib/kubelet/pki/kubelet-client-current.pem",
         &install,

@@ -132,7 +132,13 @@ fn flood(cluster: &Cluster, token: &str, figures: &mut Figures) {
     };
     let join = |what| timed(what, || drop(output(&mut cluster.join_command(token, &tpm.socket), "").ok()));
     figures.add("The real `join`, from start to exit", join("One machine joins"), "s");
-    timed("A flood of junk", || drop(in_parallel(JUNK, junk)));
+    // It joins once half of the junk has been sent, and the rest goes on meanwhile.
+    timed("A flood of junk", || drop(in_parallel(JUNK / 2, junk)));
+    let during = std::thread::scope(|scope| {
+        scope.spawn(|| in_parallel(JUNK / 2, |index| junk(JUNK / 2 + index)));
+        join("It joins in the flood")
+    });
+    figures.add("The same, during a flood of junk", during, "s").at_most(60.0);
     figures.add(&format!("The same, just after {JUNK} junk requests"), join("It joins again"), "s").at_most(60.0);
     let key = nodevouch_api::labels::CONTROL_PLANE;
     figures.add("Repair of a label meanwhile", repair(cluster, "labelled", key), "ms").at_most(1000.0);

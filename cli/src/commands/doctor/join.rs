@@ -1,9 +1,10 @@
 //! The checks of the guard and of joining by TPM.
 
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
+use k8s_openapi::api::certificates::v1::CertificateSigningRequestSpec;
 use nodevouch_api::join::GROUP;
 use nodevouch_api::machine::NodeMachine;
 use nodevouch_api::settings::Settings;
+use nodevouch_engine::signing_request::access_review;
 
 use super::check::{Outcome, Snapshot, warning};
 use super::controller::Controller;
@@ -55,23 +56,14 @@ fn not_guarded(snapshot: &Snapshot<'_>, settings: &Settings) -> Outcome {
     Ok(Vec::from_iter((count > 0).then(|| warning(message, Vec::new(), fix).note())))
 }
 
-/// Asks what kube-controller-manager asks before it approves.
 fn token_too_strong(snapshot: &Snapshot<'_>) -> Outcome {
     let Source::Cluster(cluster) = snapshot.source else { return Err("a file cannot show it".to_owned()) };
-    let text = |text: &str| Some(text.to_owned());
-    let spec = SubjectAccessReviewSpec {
-        user: text("system:bootstrap:abcdef"),
+    let token = CertificateSigningRequestSpec {
+        username: Some("system:bootstrap:abcdef".to_owned()),
         groups: Some([GROUP, "system:bootstrappers", "system:authenticated"].map(str::to_owned).into()),
-        resource_attributes: Some(ResourceAttributes {
-            group: text("certificates.k8s.io"),
-            resource: text("certificatesigningrequests"),
-            subresource: text("nodeclient"),
-            verb: text("create"),
-            ..ResourceAttributes::default()
-        }),
-        ..SubjectAccessReviewSpec::default()
+        ..CertificateSigningRequestSpec::default()
     };
-    let (api, review) = (cluster.client.api(""), SubjectAccessReview { spec, ..SubjectAccessReview::default() });
+    let (api, review) = (cluster.client.api(""), access_review(&token, "nodeclient"));
     let answer =
         cluster.call("asking what the join token may do", api.create(&review)).map_err(|error| error.to_string())?;
     let message = "the join token's group may get a certificate for any name from kube-controller-manager, and only the guard stops that";

@@ -54,7 +54,7 @@ impl Challenger {
         Self { master_key: MasterKey::new(client.api(namespace)) }
     }
 
-    async fn master_key(&self) -> Result<hmac::Key, Refusal> {
+    pub async fn master_key(&self) -> Result<hmac::Key, Refusal> {
         let refusal =
             |_| Refusal::new(Code::NoChallenge, "its key cannot be read; the controller's log has the details");
         self.master_key.get().await.map_err(refusal)
@@ -75,15 +75,13 @@ impl Challenger {
     }
 
     /// Gives the hash of the key that has been proven.
-    pub async fn check_join(&self, name: &str, proof: &str, message: &[u8]) -> Result<String, Refusal> {
-        Ok(self.check_one(Purpose::Join(name), proof, message).await?.key_hash)
+    pub async fn check_join(&self, name: &str, (proof, message): (&str, Vec<u8>)) -> Result<String, Refusal> {
+        Ok(check_one(&self.master_key().await?, Purpose::Join(name), proof, &message)?.key_hash)
     }
 
-    async fn check_one(&self, purpose: Purpose<'_>, proof: &str, body: &[u8]) -> Result<Ticket, Refusal> {
-        let Proof { ticket, mac } = proof.parse().map_err(invalid)?;
-        let ticket = Ticket::parse(&ticket).ok_or_else(|| invalid("its ticket is malformed"))?;
-        ticket.check(&self.master_key().await?, purpose, (body, &mac), unix(clock::now())).map_err(invalid)?;
-        Ok(ticket)
+    /// The same with no call, under the key that was last read. A replica that has read none takes every proof as good.
+    pub fn may_prove_join(&self, name: &str, (proof, message): (&str, Vec<u8>)) -> bool {
+        self.master_key.last().is_none_or(|key| check_one(&key, Purpose::Join(name), proof, &message).is_ok())
     }
 
     async fn make(
@@ -136,8 +134,12 @@ impl Challenger {
         }
         let mut signing_key = None;
         for header in headers.get_all(PROOF_HEADER) {
-            let ticket =
-                self.check_one(Purpose::Report(verified.node()), header.to_str().unwrap_or_default(), body).await?;
+            let ticket = check_one(
+                &self.master_key().await?,
+                Purpose::Report(verified.node()),
+                header.to_str().unwrap_or_default(),
+                body,
+            )?;
             proven.signer = proven.signer.or_else(|| Some((ticket.signing_key?, boot::nonce(&ticket.to_string()))));
             proven.issued = proven.issued.into_iter().chain([ticket.issued]).min();
             if *signing_key.get_or_insert(ticket.signing_key) != ticket.signing_key {
@@ -148,6 +150,13 @@ impl Challenger {
         }
         Ok(proven)
     }
+}
+
+fn check_one(master_key: &hmac::Key, purpose: Purpose<'_>, proof: &str, body: &[u8]) -> Result<Ticket, Refusal> {
+    let Proof { ticket, mac } = proof.parse().map_err(invalid)?;
+    let ticket = Ticket::parse(&ticket).ok_or_else(|| invalid("its ticket is malformed"))?;
+    ticket.check(master_key, purpose, (body, &mac), unix(clock::now())).map_err(invalid)?;
+    Ok(ticket)
 }
 
 fn invalid(why: &str) -> Refusal {

@@ -9,6 +9,7 @@ use ring::hmac;
 use ring::rand::{SystemRandom, generate};
 use tokio::sync::Mutex;
 
+use crate::lock::lock;
 use crate::objects::blank;
 
 const NAME: &str = "nodevouch-attestation";
@@ -21,11 +22,17 @@ pub struct MasterKey {
     secrets: Api<Secret>,
     /// A failure is remembered too, so that callers cannot make a call each.
     last: Mutex<Option<(Instant, Result<hmac::Key, ApiError>)>>,
+    /// For a caller that cannot wait.
+    last_good: std::sync::Mutex<Option<hmac::Key>>,
 }
 
 impl MasterKey {
     pub fn new(secrets: Api<Secret>) -> Self {
-        Self { secrets, last: Mutex::default() }
+        Self { secrets, last: Mutex::default(), last_good: None.into() }
+    }
+
+    pub fn last(&self) -> Option<hmac::Key> {
+        lock(&self.last_good).clone()
     }
 
     pub async fn get(&self) -> Result<hmac::Key, ApiError> {
@@ -34,8 +41,11 @@ impl MasterKey {
             return key.clone();
         }
         let key = self.read_or_make().await;
-        if let Err(error) = &key {
-            tracing::warn!(code = "NoChallenge", "no TPM can be proven without the Secret {NAME}: {error}");
+        match &key {
+            Ok(key) => *lock(&self.last_good) = Some(key.clone()),
+            Err(error) => {
+                tracing::warn!(code = "NoChallenge", "no TPM can be proven without the Secret {NAME}: {error}")
+            }
         }
         *last = Some((Instant::now(), key.clone()));
         key

@@ -10,7 +10,7 @@ use futures::{StreamExt, stream};
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use kube::ResourceExt;
 use nodevouch_api::join::{KUBELET_SIGNER, OWN_SIGNER};
-use nodevouch_engine::join::Queue;
+use nodevouch_engine::join::{Queue, proof};
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::watch;
 use tracing::warn;
@@ -48,17 +48,25 @@ pub async fn run(
             let _ = sender.unbounded_send((lane, Duration::ZERO));
         }
     };
+    let challenger = &Challenger::new(&watcher.client, namespace);
+    if settings.join {
+        // It has logged a failure, and is read again for the first question.
+        let _ = challenger.master_key().await;
+    }
+    let has_proof = |object: &CertificateSigningRequest, node: &str| challenger.may_prove_join(node, proof(object));
     let follow = async |signer: &'static str| {
         let api = watcher.client.api::<CertificateSigningRequest>("").with_field("spec.signerName", signer);
         let on_event = |event| {
-            wake(index.read(|cluster| lock(&queue).on_event((signer, event), cluster, settings, clock::now())));
+            wake(
+                index
+                    .read(|cluster| lock(&queue).on_event((signer, event), has_proof, cluster, settings, clock::now())),
+            );
             changed.send_replace(());
         };
         if signer == KUBELET_SIGNER || settings.join {
             watcher.follow(Followed { api, name: ResourceExt::name_any, blocker: None }, on_event).await;
         }
     };
-    let challenger = Challenger::new(&watcher.client, namespace);
     let reviewer = Reviewer { writer, index, telemetry, queue: &queue, challenger, inventory: None.into() };
     let job = async |lane: &String| {
         let next = index.read(|cluster| lock(&queue).next(lane, cluster, settings, clock::now()));
@@ -77,12 +85,13 @@ pub async fn run(
     };
     let review_all = async || {
         wake(index.read(|cluster| lock(&queue).review(cluster, settings, clock::now())));
-        let pending = lock(&queue).pending();
+        let pending = index.read(|cluster| lock(&queue).pending(cluster));
         telemetry.metrics.client_requests_pending.set(pending.len() as i64);
         if std::mem::replace(&mut *lock(&in_force.client_requests), pending.clone()) != pending {
             in_force.changed.send_replace(());
         }
-        Outcome::Done(None)
+        // That can end with no change to any object.
+        Outcome::Done(index.read(|cluster| cluster.inventory().may_be_incomplete(clock::now())).then_some(BATCH))
     };
     let triggers =
         [&index.nodes_changed, &index.machines_changed, &changed].map(|one| changes(one.subscribe()).boxed_local());

@@ -5,14 +5,14 @@ use std::time::SystemTime;
 
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use kube::ResourceExt;
-use nodevouch_api::join::{self, CLEARED, KEYS, PROOF, REFUSED, REPLY, Reply};
+use nodevouch_api::join::{CLEARED, KEYS, REFUSED, REPLY, Reply};
 use nodevouch_api::machine::NodeMachine;
 use nodevouch_client::{ApiError, Object};
 use nodevouch_engine::evidence::Inventory;
 use nodevouch_engine::join::{
-    APPROVED, Admission, Clearance, Kind, Live, Queue, Request, Verdict, annotation, check_live,
+    APPROVED, Admission, Clearance, Kind, Live, Queue, Request, Verdict, annotation, check_live, proof,
 };
-use nodevouch_engine::signing_request::is_pending;
+use nodevouch_engine::signing_request::{access_review, is_pending};
 use nodevouch_engine::time::unix;
 use serde_json::json;
 
@@ -31,7 +31,7 @@ pub struct Reviewer<'a> {
     pub index: &'a Index,
     pub telemetry: &'a Telemetry,
     pub queue: &'a Mutex<Queue>,
-    pub challenger: Challenger,
+    pub challenger: &'a Challenger,
     /// The last live list of the NodeMachines, with when it began.
     pub inventory: tokio::sync::Mutex<Option<(SystemTime, Arc<Inventory>)>>,
 }
@@ -105,7 +105,28 @@ impl Reviewer<'_> {
         }
         self.annotate(object, CLEARED, &object.uid().unwrap_or_default()).await?;
         self.telemetry.metrics.client_request("cleared");
+        if self.index.settings.join
+            && request.kind == (Kind::Guarded { is_renewal: true })
+            && lock(self.queue).is_flooded()
+        {
+            self.approve_renewal(&object.name_any()).await?;
+        }
         Ok(None)
+    }
+
+    /// Does what kube-controller-manager would do once it had worked through a flood. A machine that has just joined
+    /// cannot wait for that.
+    async fn approve_renewal(&self, name: &str) -> Result<(), WriteError> {
+        let client = &self.writer.reader;
+        let object = client.api::<CertificateSigningRequest>("").find(name).await?;
+        let is_cleared =
+            |object: &CertificateSigningRequest| annotation(object, CLEARED) == object.metadata.uid.as_deref();
+        let Some(object) = object.filter(is_pending).filter(is_cleared) else { return Ok(()) };
+        let review = access_review(&object.spec, "selfnodeclient");
+        if client.api("").create(&review).await?.status.is_some_and(|status| status.allowed) {
+            approve(self.writer, object, "AutoApproved", "nodevouch has cleared this renewal".to_owned()).await?;
+        }
+        Ok(())
     }
 
     async fn reply(
@@ -136,12 +157,8 @@ impl Reviewer<'_> {
         request: &Request,
         asked: SystemTime,
     ) -> Result<Option<String>, WriteError> {
-        let (name, proof) = (&request.node, annotation(object, PROOF).unwrap_or_default());
-        let key = match self
-            .challenger
-            .check_join(name, proof, &join::message(&object.name_any(), &object.spec.request.0))
-            .await
-        {
+        let name = &request.node;
+        let key = match self.challenger.check_join(name, proof(object)).await {
             Ok(key) => key,
             Err(refusal) => return its_fault(refusal).map(Some),
         };

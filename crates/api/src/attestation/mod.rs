@@ -81,6 +81,13 @@ pub struct Challenge {
     pub encrypted_seed: Bytes,
 }
 
+impl Challenge {
+    /// Of the key that it is for. A ticket starts with that.
+    pub fn key_hash(&self) -> &str {
+        self.ticket.split('.').next().unwrap_or_default()
+    }
+}
+
 /// The value of one [`PROOF_HEADER`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Proof {

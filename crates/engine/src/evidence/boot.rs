@@ -40,6 +40,7 @@ impl NodeRecord {
         let is_proven = |key| self.machine.proof.as_ref().is_some_and(|proof| proof.keys.contains(key));
         match &self.machine.boot {
             _ if !is_attested => Err(NoBoot::NotAttested),
+            None if self.machine.is_boot_expired => Err(NoBoot::Expired),
             None if is_unread && self.secure_boot_label().is_some() => Err(NoBoot::Unknown),
             Some(boot) if is_proven(&boot.endorsement_key) => match &boot.values {
                 None => Err(NoBoot::Problem(&boot.problem)),
@@ -72,8 +73,16 @@ impl NodeRecord {
         }
     }
 
+    pub fn has_boot_changed(&self) -> bool {
+        self.machine.boot.as_ref().is_some_and(|boot| boot.has_changed)
+    }
+
+    /// A label whose quote has been lost has its time too.
     pub(super) fn boot_ends(&self) -> Option<SystemTime> {
-        let quoted = self.machine.boot.as_ref().filter(|boot| boot.values.is_some())?.quoted_at;
-        self.machine.lasts_until(from_unix(quoted)?, self.secure_boot_label().is_some())
+        let quoted = match &self.machine.boot {
+            Some(boot) => boot.values.as_ref().map(|_| boot.quoted_at),
+            None => self.secure_boot_label().map(|_| 0),
+        };
+        self.machine.lasts_until(from_unix(quoted?)?, self.secure_boot_label().is_some())
     }
 }

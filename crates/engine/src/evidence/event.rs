@@ -4,6 +4,7 @@
 //! second copy, and a list that fails half way loses nothing.
 
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 
 #[derive(Clone, Debug)]
 pub enum Event<T> {
@@ -14,18 +15,23 @@ pub enum Event<T> {
     Deleted(T),
 }
 
-/// The names of all the objects that a list has shown.
+/// All the objects that a list has shown, as hashes of their names. Anyone with a token can choose a request's name.
 #[derive(Clone, Debug, Default)]
-pub struct ListedNames(HashSet<String>);
+pub struct ListedNames(HashSet<u64>);
 
 impl ListedNames {
-    pub fn add(&mut self, name: String) {
-        self.0.insert(name);
+    /// Its key is random, so nobody can choose two names with one hash.
+    fn hash(&self, name: &str) -> u64 {
+        self.0.hasher().hash_one(name)
+    }
+
+    pub fn add(&mut self, name: &str) {
+        self.0.insert(self.hash(name));
     }
 
     /// Those of a cache's names that the list has not shown.
     pub fn gone<'a>(&self, cached: impl Iterator<Item = &'a String>) -> Vec<String> {
-        cached.filter(|name| !self.0.contains(*name)).cloned().collect()
+        cached.filter(|name| !self.0.contains(&self.hash(name))).cloned().collect()
     }
 }
 
@@ -33,7 +39,8 @@ impl<T> Event<T> {
     /// The events of a whole list of these objects.
     pub fn list(objects: impl IntoIterator<Item = T>, name: impl Fn(&T) -> &str) -> Vec<Self> {
         let objects: Vec<_> = objects.into_iter().collect();
-        let names = ListedNames(objects.iter().map(|object| name(object).to_owned()).collect());
+        let mut names = ListedNames::default();
+        objects.iter().for_each(|object| names.add(name(object)));
         let listed = objects.into_iter().map(Self::Listed);
         [Self::ListStarted].into_iter().chain(listed).chain([Self::ListEnded(names)]).collect()
     }

@@ -141,10 +141,11 @@ impl Arrival<'_> {
         let (Some(key), Some(time), Some(new)) = (key, self.sent.proven_at, self.shown.after(old)) else {
             return old.cloned();
         };
-        let mut new = Boot { endorsement_key: key.clone(), quoted_at: old.map_or(time, |old| old.quoted_at), ..new };
+        let (quoted_at, has_changed) = old.map_or((time, false), |old| (old.quoted_at, old.has_changed));
+        let mut new = Boot { endorsement_key: key.clone(), quoted_at, has_changed, ..new };
         let is_due = new.values.is_some() && needs_renewal(Some(new.quoted_at), self.sent, self.settings);
         if renews_proof || is_due || old != Some(&new) {
-            new.quoted_at = time;
+            (new.quoted_at, new.has_changed) = (time, old.is_some_and(|old| old.values != new.values));
         }
         Some(new)
     }
@@ -175,14 +176,16 @@ fn has_had_proof(spec: &NodeReportSpec) -> bool {
     !spec.endorsement_keys.is_empty() || !spec.former_keys.is_empty() || spec.other_tpm.is_some()
 }
 
-/// None if no quote of this Node's could count.
-pub fn quote_wanted(node: &Node, cluster: &Cluster, settings: &Settings) -> Option<QuoteWanted> {
+/// None if no quote by a TPM with the `offered` keys could count.
+pub fn quote_wanted(node: &Node, offered: &[&str], cluster: &Cluster, settings: &Settings) -> Option<QuoteWanted> {
     let stored = cluster.record(&node.name).filter(|record| record.node.uid == node.uid).and_then(NodeRecord::stored);
     let known = stored.and_then(|stored| stored.boot.as_ref());
     let is_enrolled = match cluster.inventory().listing(&node.name) {
-        Listing::Present(entry) => entry.endorsement_keys.is_some(),
+        Listing::Present(entry) => entry.endorsement_keys.iter().flatten().any(|key| offered.contains(&&**key)),
         Listing::Absent => false,
-        Listing::Unknown | Listing::Deleted { .. } => known.is_some(),
+        Listing::Unknown | Listing::Deleted { .. } => {
+            known.is_some_and(|boot| offered.contains(&&*boot.endorsement_key))
+        }
     };
     let wanted = known.map(|boot| QuoteWanted { known_pcrs: boot.pcrs.clone(), has_values: boot.values.is_some() });
     (settings.measured_boot && is_enrolled).then(|| wanted.unwrap_or_default())

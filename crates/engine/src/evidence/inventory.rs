@@ -32,6 +32,10 @@ pub struct Inventory {
     crd: Option<String>,
     /// That UID has been read since the inventory was last empty or listed.
     is_crd_current: bool,
+    /// The CRD has been read since the last list.
+    is_crd_read: bool,
+    /// Until then, the entries of a new CRD are still being applied.
+    refilled_at: Option<SystemTime>,
     /// The CRD is there under another UID, and has had no entry yet.
     is_lost: bool,
     pool: Pool,
@@ -75,12 +79,24 @@ impl Inventory {
 
     pub(super) fn inherit_crd(&mut self, uid: Option<String>) {
         self.crd = uid.or(self.crd.take());
-        self.is_crd_current = false;
+        (self.is_crd_current, self.is_crd_read) = (false, false);
+    }
+
+    /// There have been entries, and nobody has looked whether the last list was of the same CRD.
+    pub fn is_crd_unread(&self) -> bool {
+        self.crd.is_some() && !self.is_crd_read && !self.is_unknown
+    }
+
+    /// Whether a name that has no entry may have had one that went with the CRD, and is still to be applied again.
+    pub fn may_be_incomplete(&self, now: SystemTime) -> bool {
+        self.is_crd_unread() || self.is_lost || self.refilled_at.is_some_and(|time| now < time)
     }
 
     /// Whether the leader must read the CRD, to end a deletion or to know later which CRD these entries were of.
     pub fn needs_crd_check(&self, now: SystemTime) -> bool {
-        self.next_deletion().is_some_and(|until| until <= now) || !(self.entries.is_empty() || self.is_crd_current)
+        self.next_deletion().is_some_and(|until| until <= now)
+            || self.is_crd_unread()
+            || !(self.entries.is_empty() || self.is_crd_current)
     }
 
     /// When the next delay ends.
@@ -98,10 +114,11 @@ impl Inventory {
         if check.has_entry {
             if is_new_crd {
                 self.extend_deletions(delay_ends);
+                self.refilled_at = Some(delay_ends);
             }
             self.crd = Some(uid.clone());
         }
-        self.is_crd_current = check.has_entry;
+        (self.is_crd_current, self.is_crd_read) = (check.has_entry, true);
         self.is_lost = is_new_crd && !check.has_entry;
         !self.is_lost
     }
@@ -157,7 +174,7 @@ impl Inventory {
             self.extend_deletions(until);
         }
         self.is_unknown = listed.is_none();
-        self.is_crd_current = false;
+        (self.is_crd_current, self.is_crd_read) = (false, false);
         let gone = listed.unwrap_or(&ListedNames::default()).gone(self.entries.keys());
         for name in &gone {
             self.delete(name, until);

@@ -1,5 +1,7 @@
 //! Whether kube-controller-manager may approve a request for a Node's credential.
 
+use std::time::SystemTime;
+
 use nodevouch_api::Node;
 use nodevouch_api::machine::NodeMachine;
 use nodevouch_api::node_report::NodeReport;
@@ -23,10 +25,13 @@ pub fn clearance(
     has_just_joined: bool,
     cluster: &Cluster,
     settings: &Settings,
+    now: SystemTime,
 ) -> Clearance {
     let (record, listing) = (cluster.record(name), cluster.inventory().listing(name));
     let refused = |why: &str| Clearance::Refused(why.to_owned());
-    let unknown = Clearance::Waits("its NodeMachine has just been deleted, or the NodeMachines cannot be read");
+    let unknown = Clearance::Waits(
+        "its NodeMachine has just been deleted, or the NodeMachines cannot be read or have gone with their CRD",
+    );
     let entry = match &listing {
         Listing::Present(entry) | Listing::Deleted { last: Some(entry), .. } if entry.revoked => {
             return refused(REVOKED);
@@ -34,7 +39,7 @@ pub fn clearance(
         _ if record.is_some_and(|record| record.machine().is_revoked()) => return refused(REVOKED),
         Listing::Present(entry) => Some(entry),
         Listing::Unknown | Listing::Deleted { .. } => return unknown,
-        Listing::Absent if cluster.inventory().is_lost() => return unknown,
+        Listing::Absent if cluster.inventory().may_be_incomplete(now) => return unknown,
         Listing::Absent if settings.require_machines => {
             return refused("it has no NodeMachine, and --require-machines is on");
         }

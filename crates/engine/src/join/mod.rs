@@ -8,4 +8,4 @@ mod request;
 pub use admission::{Admission, admit, check_live, question};
 pub use guard::{Clearance, Live, clearance};
 pub use queue::{Queue, Verdict};
-pub use request::{APPROVED, Kind, Request, annotation, read};
+pub use request::{APPROVED, Kind, Request, annotation, proof, read};

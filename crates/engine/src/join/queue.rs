@@ -14,13 +14,15 @@ use super::admission::{Admission, question};
 use super::guard::{Clearance, clearance};
 use super::request::{APPROVED, Kind, Request, annotation, read};
 use crate::evidence::{Cluster, Event};
-use crate::signing_request::{conditions, created, is_pending};
+use crate::signing_request::{conditions, created, is_pending, name};
 use crate::time::unix;
 
 /// Each takes up to 2 kB. Past this, the longest lane loses its oldest. Its sender then asks again.
 const MAX_REQUESTS: usize = 8192;
 /// A host asks again every ten minutes, so an older question has nobody who waits for its reply.
 const QUESTION_SECONDS: i64 = 15 * 60;
+/// kube-controller-manager looks at 20 requests a second, in order.
+const FLOOD: usize = 200;
 /// In the leader's status.
 const MAX_PUBLISHED: usize = 200;
 
@@ -58,10 +60,12 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// `signer` is the one whose requests the event is of. Gives the lanes that have something to be done.
+    /// `signer` is the one whose requests the event is of. `has_proof` tells whether a request proves a challenge for
+    /// this Node's name. Gives the lanes that have something to be done.
     pub fn on_event(
         &mut self,
         (signer, event): (&'static str, Event<CertificateSigningRequest>),
+        has_proof: impl Fn(&CertificateSigningRequest, &str) -> bool,
         cluster: &Cluster,
         settings: &Settings,
         now: SystemTime,
@@ -77,7 +81,7 @@ impl Queue {
                 return self.due.keys().cloned().collect();
             }
             Event::Listed(object) | Event::Applied(object) => {
-                return Vec::from_iter(self.put(&object, signer, cluster, settings, now));
+                return Vec::from_iter(self.put(&object, signer, has_proof, cluster, settings, now));
             }
             Event::Deleted(object) => self.remove(object.metadata.name.as_deref().unwrap_or_default()),
         }
@@ -88,15 +92,18 @@ impl Queue {
         &mut self,
         object: &CertificateSigningRequest,
         signer: &'static str,
+        has_proof: impl Fn(&CertificateSigningRequest, &str) -> bool,
         cluster: &Cluster,
         settings: &Settings,
         now: SystemTime,
     ) -> Option<String> {
-        let (name, uid, created) = (object.metadata.name.clone()?, object.metadata.uid.clone()?, created(object));
+        let (name, uid, created) = (name(object)?.clone(), object.metadata.uid.clone()?, created(object));
         let known = self.entries.get(&name).filter(|known| known.uid == uid).map(|known| known.done.clone());
         self.remove(&name);
         let request = read(object, settings)?;
-        for approval in conditions(object).filter(|condition| condition.type_ == "Approved") {
+        // A token can have any number of other names approved.
+        let is_noted = is_known(&request.node, cluster);
+        for approval in conditions(object).filter(|condition| is_noted && condition.type_ == "Approved") {
             let time = approval.last_update_time.as_ref().map_or(created, |time| time.0.as_second());
             self.note_approval(&request.node, time, approval.reason.as_deref() == Some(APPROVED), now);
         }
@@ -105,7 +112,7 @@ impl Queue {
             return None;
         }
         let refused = annotation(object, REFUSED).map(|why| Verdict::Guard(Clearance::Refused(excerpt(why, 600))));
-        let lane = lane(object, &request, cluster);
+        let lane = lane(object, &request, has_proof, cluster);
         let entry = Entry { uid, signer, created, request, lane: lane.clone(), done: refused.or(known.flatten()) };
         self.lanes.entry(lane.clone()).or_default().insert((created, name.clone()));
         let is_due = self.verdict(&entry, cluster, settings, now).is_some();
@@ -143,16 +150,20 @@ impl Queue {
 
     /// None if nothing is to be done.
     fn verdict(&self, entry: &Entry, cluster: &Cluster, settings: &Settings, now: SystemTime) -> Option<Verdict> {
-        let (Request { kind, node }, now) = (&entry.request, unix(now) as i64);
+        let (Request { kind, node }, second) = (&entry.request, unix(now) as i64);
         let verdict = match kind {
             _ if matches!(entry.done, Some(Verdict::Guard(Clearance::Refused(_) | Clearance::Cleared))) => return None,
-            Kind::Question(_) if entry.created + QUESTION_SECONDS < now => return None,
+            Kind::Question(_) if entry.created + QUESTION_SECONDS < second => return None,
             Kind::Question(keys) => Verdict::Reply(question(keys, cluster)),
             Kind::Answer | Kind::Introduction => Verdict::Check,
             Kind::Bad(why) => Verdict::Guard(Clearance::Refused((*why).to_owned())),
             Kind::Guarded { is_renewal } => {
-                let has_just_joined = self.joined.get(node).is_some_and(|time| now < time + MAX_SECONDS as i64);
-                Verdict::Guard(clearance(node, *is_renewal, has_just_joined, cluster, settings))
+                let has_just_joined = self.joined.get(node).is_some_and(|time| second < time + MAX_SECONDS as i64);
+                match clearance(node, *is_renewal, has_just_joined, cluster, settings, now) {
+                    // That takes a moment, and is worth no Event.
+                    Clearance::Waits(_) if cluster.inventory().is_crd_unread() => return None,
+                    clearance => Verdict::Guard(clearance),
+                }
             }
         };
         Some(verdict).filter(|verdict| entry.done.as_ref() != Some(verdict))
@@ -217,8 +228,8 @@ impl Queue {
     }
 
     /// For the leader's status: the newest request for each name that waits or is refused, unless a later one has been
-    /// approved.
-    pub fn pending(&self) -> Vec<PendingRequest> {
+    /// approved. Names that we know come first, so that junk hides none of them.
+    pub fn pending(&self, cluster: &Cluster) -> Vec<PendingRequest> {
         let mut newest = BTreeMap::<&str, (i64, &String, &Clearance)>::new();
         for (name, Entry { signer, created, request, done, .. }) in &self.entries {
             let is_given_up = self.approved.get(&request.node).is_some_and(|time| time > created);
@@ -238,19 +249,34 @@ impl Queue {
             };
             Some(PendingRequest { name: name.clone(), node: node.to_owned(), cause, fix: fix.to_owned() })
         });
-        pending.take(MAX_PUBLISHED).collect()
+        let (known, others): (Vec<_>, Vec<_>) = pending.partition(|request| is_known(&request.node, cluster));
+        known.into_iter().chain(others).take(MAX_PUBLISHED).collect()
+    }
+
+    /// Whether so many requests are pending that kube-controller-manager is far behind with its own.
+    pub fn is_flooded(&self) -> bool {
+        self.entries.len() > FLOOD
     }
 }
 
 const REFUSED_FIX: &str = "if the machine is yours, see \"If a node cannot renew\" in docs/joining.md; if not, delete the \
                            request and the token that sent it";
 
+fn is_known(node: &str, cluster: &Cluster) -> bool {
+    cluster.record(node).is_some() || cluster.inventory().entries().contains_key(node)
+}
+
 /// An enrolled machine has a lane of its own, and so has each other sender.
-fn lane(object: &CertificateSigningRequest, Request { kind, node }: &Request, cluster: &Cluster) -> String {
+fn lane(
+    object: &CertificateSigningRequest,
+    Request { kind, node }: &Request,
+    has_proof: impl Fn(&CertificateSigningRequest, &str) -> bool,
+    cluster: &Cluster,
+) -> String {
     let inventory = cluster.inventory();
     let machine = match kind {
         Kind::Question(keys) => keys.iter().find_map(|key| inventory.holders_of(key).next()),
-        Kind::Answer => Some(node).filter(|node| inventory.entries().contains_key(*node)),
+        Kind::Answer => Some(node).filter(|node| inventory.entries().contains_key(*node) && has_proof(object, node)),
         Kind::Guarded { .. } | Kind::Introduction | Kind::Bad(_) => None,
     };
     let step = if *kind == Kind::Answer { "answer" } else { "question" };

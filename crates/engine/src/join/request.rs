@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::certificates::v1::CertificateSigningRequest;
 use nodevouch_api::attestation::{ChallengeRequest, EndorsementKey, MAX_KEYS, SigningKey};
-use nodevouch_api::join::{GROUP, KEYS, KUBELET_SIGNER, MAX_SECONDS, OWN_SIGNER, PROOF};
+use nodevouch_api::join::{self, GROUP, KEYS, KUBELET_SIGNER, MAX_SECONDS, OWN_SIGNER, PROOF};
 use nodevouch_api::settings::Settings;
 
 use crate::signing_request::{contents, has_only_usage, is_in_group, sender};
@@ -33,6 +33,12 @@ pub struct Request {
 
 pub fn annotation<'a>(object: &'a CertificateSigningRequest, name: &str) -> Option<&'a str> {
     object.metadata.annotations.as_ref()?.get(name).map(String::as_str)
+}
+
+/// An answer's proof, and what that must cover.
+pub fn proof(object: &CertificateSigningRequest) -> (&str, Vec<u8>) {
+    let name = object.metadata.name.as_deref().unwrap_or_default();
+    (annotation(object, PROOF).unwrap_or_default(), join::message(name, &object.spec.request.0))
 }
 
 /// None for a request that is no business of ours under these settings.

@@ -133,9 +133,9 @@ impl Offers<'_> {
     /// A value that was given for another boot has lost its proof.
     fn note_boot(&mut self, record: &NodeRecord) {
         let Some(boot) = self.boot else { return };
-        // Where this leader has not seen the value given, only the label tells what the node had then.
-        let is_as_labelled = || record.secure_boot_label() == record.secure_boot_value();
-        let then = *self.giver.boot.get_or_insert_with(|| if is_as_labelled() { boot } else { !boot });
+        // Where this leader has not seen the value given, the last one may not have seen this boot.
+        let may_be_new = || record.secure_boot_label() != record.secure_boot_value() || record.has_boot_changed();
+        let then = *self.giver.boot.get_or_insert_with(|| if may_be_new() { !boot } else { boot });
         self.is_unearned |= then != boot;
     }
 }

@@ -117,6 +117,9 @@ impl RuleSet {
             (Some(_), _) => *may_have_set_it,
         };
         let hold = keepers.into_iter().find(holds).map(|(hold, _)| hold);
+        // Until the write has succeeded, the Node's value is still of the boot for which it was given.
+        let is_replaced = current.is_some() && winner.as_ref().is_some_and(|winner| Some(&*winner.value) != current);
+        let boot = if is_replaced { giver.boot } else { boot };
         let giver = winner.as_ref().map_or(giver, |winner| Giver {
             rule: if let Owner::Cluster(name) = winner.owner { Some(name.to_owned()) } else { None },
             other_inputs,

@@ -11,11 +11,17 @@ enum Trick {
     SendNoQuote,
     /// Root can then choose `keys` and `image` too.
     TurnSecureBootOff,
-    /// Root can extend a PCR, which gives a value that nobody has listed.
-    BootSomethingElse,
+    /// Root can extend PCR 4, and whoever has the console can add a key. Each gives a value that nobody has listed.
+    Change(&'static [BootValue]),
 }
 
-const TRICKS: [Trick; 3] = [Trick::SendNoQuote, Trick::TurnSecureBootOff, Trick::BootSomethingElse];
+const TRICKS: [Trick; 5] = [
+    Trick::SendNoQuote,
+    Trick::TurnSecureBootOff,
+    Trick::Change(&[BootValue::Image]),
+    Trick::Change(&[BootValue::Keys]),
+    Trick::Change(&[BootValue::Image, BootValue::Keys]),
+];
 
 /// What a term can give.
 #[derive(Clone, Copy)]
@@ -44,9 +50,9 @@ fn effect(term: &Term, trick: Trick) -> Option<Effect> {
     let (before, after) = match (which, trick) {
         (BootValue::Secure, Trick::SendNoQuote) => (Results::of(term, &[on, off]), Results::of(term, &[None])),
         (BootValue::Secure, Trick::TurnSecureBootOff) => (Results::of(term, &[on]), Results::of(term, &[off])),
-        (BootValue::Secure, Trick::BootSomethingElse) => return None,
+        (_, Trick::Change(changed)) if !changed.contains(which) => return None,
         (_, Trick::SendNoQuote) => (any_digest, Results::of(term, &[None])),
-        (_, Trick::BootSomethingElse) if matches!(operator, Operator::In | Operator::NotIn) => {
+        (_, Trick::Change(_)) if matches!(operator, Operator::In | Operator::NotIn) => {
             (any_digest, Results::of(term, &[Some("")]))
         }
         (_, _) => (any_digest, any_digest),

@@ -8,12 +8,10 @@ use nodevouch_api::status::PendingRequest;
 use super::policy::Obstacle;
 use super::request::{Request, read};
 use crate::evidence::{Cluster, Event};
-use crate::signing_request::{created, is_pending, sender};
+use crate::signing_request::{created, is_pending, name, sender};
 
 /// A kubelet waits for its newest request only, and makes another every 15 minutes.
 const PER_SENDER: usize = 16;
-/// Kubernetes has no limit, and no kubelet makes a longer name. Such a request is passed over.
-const MAX_NAME_BYTES: usize = 253;
 /// In the leader's status. Each can take 1 kB.
 const MAX_PUBLISHED: usize = 200;
 
@@ -69,8 +67,8 @@ impl Pending {
     }
 
     fn put(&mut self, object: &CertificateSigningRequest, cluster: &Cluster) -> Option<String> {
-        let (name, uid) = (object.metadata.name.clone()?, object.metadata.uid.clone()?);
-        if name.len() > MAX_NAME_BYTES || self.by_name.get(&name).is_some_and(|known| known.uid == uid) {
+        let (name, uid) = (name(object)?.clone(), object.metadata.uid.clone()?);
+        if self.by_name.get(&name).is_some_and(|known| known.uid == uid) {
             return None;
         }
         self.remove(&name);

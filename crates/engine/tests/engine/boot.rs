@@ -6,8 +6,11 @@ use nodevouch_api::boot::{Boot, MAX_LOG_BYTES, Quote};
 use nodevouch_api::labels::{MACHINE, SECURE_BOOT};
 use nodevouch_api::machine::{NodeMachine, NodeMachineSpec};
 use nodevouch_api::node_report::NodeReportSpec;
+use nodevouch_api::owned_keys::{Key, Output};
+use nodevouch_api::text::hex;
 use nodevouch_engine::boot::{Problem, Shown, read_log};
 use nodevouch_engine::evidence::Event as Watched;
+use nodevouch_engine::evidence::intake::quote_wanted;
 use nodevouch_engine::time::unix;
 use nodevouch_harness::boot::{ACTION, Event, Log, NO_ACTION, SEPARATOR, Signer, entry, signature_list};
 use serde_json::json;
@@ -243,6 +246,77 @@ fn the_brake_or_a_refusal_holds_a_label_until_it_has_lost_its_proof() {
         }
         assert_eq!(send(&mut fleet, &key, &off), "attested false -");
     }
+}
+
+fn image_rule(kernel: &str, value: &str) -> serde_json::Value {
+    let mut rule = scope_rule("true");
+    let image = json!({"boot": "image", "operator": "In", "values": [hex(&Log::of_boot(true, kernel).pcr(4))]});
+    rule["match"].as_array_mut().unwrap().push(image);
+    rule["labels"][SCOPE] = json!(value);
+    rule
+}
+
+/// The first node reports another kernel, and no leader has looked at it yet.
+fn boot_new_kernel(fleet: &mut Fleet) {
+    let sent = NodeReportSpec {
+        endorsement_keys: vec![name(0)],
+        proven_at: Some(unix(fleet.world.now)),
+        ..Default::default()
+    };
+    assert!(fleet.replica.receive_with_quote(
+        &mut fleet.world,
+        &name(0),
+        sent,
+        &quoted(&Log::of_boot(true, "new"), true)
+    ));
+}
+
+#[test]
+fn a_new_leader_holds_no_label_that_was_given_for_the_boot_before() {
+    let mut fleet = fleet(1);
+    send(fleet.label_rule("scope", image_rule("old", "x")), &name(0), &quoted(&Log::of_boot(true, "old"), true));
+    assert_eq!(labels(fleet.label_rule("scope", scope_rule("yes"))), "attested true x");
+    boot_new_kernel(&mut fleet);
+    assert_eq!(labels(fleet.restart()), "attested true -");
+}
+
+#[test]
+fn a_write_that_fails_does_not_make_the_old_value_look_earned() {
+    let mut fleet = fleet(1);
+    fleet.label_rule("scope", image_rule("old", "x")).label_rule("then", image_rule("new", "y"));
+    send(&mut fleet, &name(0), &quoted(&Log::of_boot(true, "old"), true));
+    assert_eq!(labels(fleet.label_rule("scope", scope_rule("yes"))), "attested true x");
+    boot_new_kernel(&mut fleet);
+    fleet.world.denied.insert((name(0), Key::new(Output::Label, SCOPE)));
+    assert_eq!(labels(fleet.work()), "attested true x");
+    fleet.world.denied.clear();
+    assert_eq!(labels(fleet.wait(1000)), "attested true y");
+}
+
+#[test]
+fn a_label_expires_although_its_quote_and_the_inventory_are_lost() {
+    let mut fleet = fleet(1);
+    send(&mut fleet, &name(0), &quoted(&Log::of_boot(true, "k"), true));
+    fleet.settings.report_grace = Duration::from_secs(7200);
+    fleet.world.lose_report(&name(0));
+    assert_eq!(labels(fleet.restart().wait(3500)), "attested true x");
+    assert_eq!(labels(fleet.wait(200)), "attested - -");
+}
+
+#[test]
+fn no_log_is_asked_for_or_sent_that_could_not_be_stored() {
+    let fleet = fleet(1);
+    let is_wanted = |key: &str| {
+        quote_wanted(&fleet.world.nodes[&name(0)], &[key], &fleet.replica.cluster, &fleet.settings).is_some()
+    };
+    assert_eq!([is_wanted(&name(0)), is_wanted("new board")], [true, false]);
+    let (log, signer) = (Log::of_boot(true, "k"), Signer::default());
+    let mut attest = log.attest(NONCE);
+    assert_eq!(signer.sign(attest.clone()).pcrs(), Some(&log.digest()[..]));
+    // A TPM that lacks the bank quotes none of its PCRs.
+    let selection = attest.len() - 37;
+    attest[selection] = 0;
+    assert_eq!(signer.sign(attest).pcrs(), None);
 }
 
 #[test]

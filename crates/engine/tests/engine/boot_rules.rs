@@ -41,6 +41,9 @@ fn a_rule_needs_trust_if_a_node_could_gain_its_label_or_shed_its_taint() {
         ("", "secure In true, image In a", false, false),
         ("secure Exists, image In a", "", false, false),
         ("secure In true, image NotIn a", "", false, false),
+        ("secure In true, keys In a, image NotIn b", "", false, false),
+        ("secure In true, keys NotIn a, image In b", "", false, false),
+        ("", "secure NotIn true, keys NotIn a, image In b", false, false),
         ("secure In true, image Matches ^ab", "", false, false),
         ("", "secure NotIn true, image NotIn a", false, true),
         ("", "secure NotIn true, image In a", false, false),
@@ -58,6 +61,8 @@ fn no_node_chooses_among_the_values_of_two_rules() {
     let first = label("secure In true, image In a", "old");
     assert_eq!(accepted(&[first.clone(), label("secure In true, image In b", "new")]), [true, true]);
     assert_eq!(accepted(&[first.clone(), label("secure In true", "other")]), [true, false]);
+    let narrow = label("secure In true, keys In a, image In b", "old");
+    assert_eq!(accepted(&[narrow, label("secure In true, keys In a", "other")]), [true, false]);
     let attested =
         json!({"match": [{"field": "machine", "operator": "In", "values": ["attested"]}], "labels": {SCOPE: "any"}});
     assert_eq!(accepted(&[first, attested]), [true, false]);

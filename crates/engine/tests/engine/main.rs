@@ -22,6 +22,7 @@ mod ownership;
 mod properties;
 mod replica;
 mod reports;
+mod requests;
 mod rules;
 mod simulation;
 mod templates;

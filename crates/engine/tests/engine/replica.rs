@@ -100,7 +100,7 @@ impl Replica {
         if let Some(objects) = &world.objects {
             let mut names = ListedNames::default();
             for (name, object) in objects {
-                names.add(name.clone());
+                names.add(&name.clone());
                 self.cluster.on_feature_object(Event::Listed(object.clone()), world.now);
             }
             self.cluster.on_feature_object(Event::ListEnded(names), world.now);
