@@ -317,7 +317,7 @@ fn only_the_most_varied_attribute_is_left_out_of_too_long_a_list_of_devices() {
 #[test]
 fn secure_boot_and_lockdown_are_unknown_only_where_their_file_system_is_not_mounted() {
     const VARIABLE: &str = "sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c";
-    let table: [(&[(&str, &str)], &str, Fact<&str>); 8] = [
+    let table: [(&[_], &str, Fact<&str>); 8] = [
         (&[(VARIABLE, "\x06\0\0\0\x01")], "system.secureboot", Fact::Known("true")),
         (&[(VARIABLE, "\x06\0\0\0\0")], "system.secureboot", Fact::Absent),
         (&[("sys/firmware/efi/efivars/Other", "")], "system.secureboot", Fact::Absent),

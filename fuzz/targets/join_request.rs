@@ -13,7 +13,10 @@ use serde_json::json;
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Some((mode, bytes)) = bytes.split_first() else { return };
     let is_set = |bit: u8| mode & (1 << bit) != 0;
-    let wrapped = format!("-----BEGIN CERTIFICATE REQUEST-----\n{}\n-----END CERTIFICATE REQUEST-----\n", BASE64_STANDARD.encode(bytes));
+    let wrapped = format!(
+        "-----BEGIN CERTIFICATE REQUEST-----\n{}\n-----END CERTIFICATE REQUEST-----\n",
+        BASE64_STANDARD.encode(bytes)
+    );
     let object = json!({
         "metadata": {"annotations": {(if is_set(0) { PROOF } else { KEYS }): String::from_utf8_lossy(bytes)}},
         "spec": {
@@ -25,7 +28,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     });
     let settings = Settings { join: true, join_guard: true, ..Settings::default() };
     match read(&serde_json::from_value(object).unwrap(), &settings) {
-        Some(Request { kind: Kind::Guarded { is_renewal }, node }) => assert!(!is_set(3) && is_dns_subdomain(&node) && is_renewal == (node == "a")),
+        Some(Request { kind: Kind::Guarded { is_renewal }, node }) => {
+            assert!(!is_set(3) && is_dns_subdomain(&node) && is_renewal == (node == "a"))
+        }
         Some(Request { kind: Kind::Answer, node }) => assert!(is_set(0) && is_set(3) && is_dns_subdomain(&node)),
         _ => {}
     }

@@ -10,6 +10,12 @@ use nodevouch_harness::tpm::Tpm;
 use nodevouch_harness::{Cluster, Controller, programs};
 use serde_json::{Value, json};
 
+const FOR_THE_RECIPES: [&str; 4] = [
+    "--writable-taints=example.com/*",
+    "--writable-resources=example.com/*",
+    "--measured-boot",
+    "--attestation-max-age=1h",
+];
 const HOSTNAME: &str = "facts.nodevouch.io/hostname";
 
 fn nodes() -> [(&'static str, Value); 7] {
@@ -35,8 +41,9 @@ pub fn run(keep: bool) -> bool {
     programs::build();
     eprintln!("[2/4] Starting etcd, kube-apiserver and kube-controller-manager on loopback");
     let cluster = Cluster::for_joining(&JOIN);
+    cluster.apply_rbac(nodevouch_harness::NAMESPACE, &["writable.resources={example.com/*}"]);
     eprintln!("[3/4] Starting the controller");
-    let controller = cluster.controller(&FLAGS);
+    let controller = cluster.controller(&[&FLAGS[..], &FOR_THE_RECIPES].concat());
     eprintln!("[4/4] Registering nodes, each with an agent and a pod-bound token");
     let start = |(name, marks)| {
         cluster.add_node(name, marks);

@@ -57,9 +57,8 @@ async fn end_deletions(writer: &Writer, index: &Index, in_force: &InForce) -> Re
 }
 
 fn out_of_date(cluster: &Cluster) -> Vec<String> {
-    let is_stale = |(name, entry): &(&String, &Entry)| {
-        machine_status(cluster.record(name), &entry.status, entry.generation, clock::now()).is_some()
-    };
+    let is_stale =
+        |(name, entry): &(&String, &Entry)| machine_status(cluster.record(name), entry, clock::now()).is_some();
     cluster.inventory().entries().iter().filter(is_stale).map(|(name, _)| name.clone()).collect()
 }
 
@@ -71,10 +70,11 @@ async fn write_statuses(writer: &Writer, index: &Index) -> Result<(), WriteError
 /// The cache has no history, and may be behind. So the status is added to as it is stored, by compare-and-swap.
 async fn write_status(writer: &Writer, index: &Index, name: String) -> Result<(), WriteError> {
     let Some(stored) = writer.reader.api::<NodeMachine>("").find(&name).await? else { return Ok(()) };
-    let (old, generation) = (stored.status.unwrap_or_default(), stored.metadata.generation.unwrap_or_default());
+    let (status, generation) = (stored.status.unwrap_or_default(), stored.metadata.generation.unwrap_or_default());
+    let live = Entry { generation, spec: stored.spec.into(), status };
     let status = index.read(|cluster| {
-        cluster.inventory().entries().get(&name).filter(|entry| *entry.spec == stored.spec)?;
-        machine_status(cluster.record(&name), &old, generation, clock::now())
+        cluster.inventory().entries().get(&name).filter(|entry| entry.spec == live.spec)?;
+        machine_status(cluster.record(&name), &live, clock::now())
     });
     let Some(status) = status else { return Ok(()) };
     let patch = json!({"metadata": {"resourceVersion": stored.metadata.resource_version}, "status": status});

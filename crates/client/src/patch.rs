@@ -41,7 +41,8 @@ impl Api<Node> {
 
     async fn patch_once(&self, name: &str, patch: &NodePatch) -> Result<Node, ApiError> {
         let subresource = if patch.status { "/status" } else { "" };
-        let query = if patch.dry_run { "?dryRun=All" } else { "" };
+        // Looking for unknown fields, of which we send none, takes a fifth of the API server's time for a patch.
+        let query = if patch.dry_run { "?dryRun=All" } else { "?fieldValidation=Ignore" };
         let mut request = self.request(Method::PATCH, &format!("{}{subresource}{query}", self.path_of(name)));
         if patch.as_kubelet {
             request = request.header("Impersonate-User", format!("system:node:{name}"));

@@ -1,9 +1,9 @@
 //! The commands of the manual's runbooks, as they stand on the page.
 
 use nodevouch_api::labels::MACHINE;
-use nodevouch_harness::nodes::NODES;
+use nodevouch_harness::nodes::{MACHINES, NODES};
 use nodevouch_harness::pretend_tpm::PretendTpm;
-use nodevouch_harness::{Cluster, blocks, until_equal};
+use nodevouch_harness::{Cluster, blocks, until, until_equal};
 use serde_json::json;
 
 use crate::machines::reason;
@@ -33,6 +33,7 @@ fn each_runbook_does_what_it_says() {
         format!("name,endorsement-key,tenant\na,{},red\nb,{},red\n", first.key_hash(), second.key_hash()),
     );
     run("## A new rack", 0, "");
+    assert!(cluster.shell("kubectl nodevouch rules preview -f rack.yaml").stderr.contains("have no Node yet"));
     for (tpm, name) in [(&first, "a"), (&second, "b")] {
         cluster.add_node(name, json!({}));
         report(tpm, name).ok();
@@ -61,6 +62,15 @@ fn each_runbook_does_what_it_says() {
     {
         run(heading, 0, name);
         assert_eq!(cluster.admin.get(&format!("{NODES}/{name}")).status, 404);
+        let listed = || cluster.plugin(&["machines", "-o", "csv"], "").ok();
+        let explained = cluster.plugin(&["explain", name], "").stderr;
+        assert!(explained.contains("a NodeMachine has that name"), "{explained}");
+        cluster.apply_machine("last", json!({"attributes": {"after": name}}));
+        until("the statuses have been written", || {
+            let last = cluster.admin.get(&format!("{MACHINES}/last")).ok();
+            last["status"]["observedGeneration"] == last["metadata"]["generation"]
+                && listed().contains(&format!("\n{name},unproven,Revoked"))
+        });
         cluster.add_node(name, json!({}));
         report(tpm, name).ok();
         until_equal(|| reason(&cluster, name), "Revoked");

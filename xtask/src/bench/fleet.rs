@@ -14,6 +14,8 @@ use super::fixtures::{self, name};
 use super::timed;
 
 pub const PROTOBUF: &str = "application/vnd.kubernetes.protobuf";
+/// A floor patches as the controller does.
+pub const QUERY: &str = "?fieldValidation=Ignore";
 
 pub struct Fleet {
     pub cluster: Cluster,

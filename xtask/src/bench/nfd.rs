@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::figures::Figures;
 use super::fixtures::name;
-use super::fleet::{Fleet, PROTOBUF, succeeded, until_labelled};
+use super::fleet::{Fleet, PROTOBUF, QUERY, succeeded, until_labelled};
 use super::rounds::{Rounds, Turn};
 use super::timed;
 
@@ -99,8 +99,8 @@ fn measure_start(cluster: &Cluster, count: usize, unlabelled: &Value, figures: &
     let floor = || {
         Turn::of(cluster, "  Its floor", || {
             in_parallel(count, |index| {
-                succeeded(&client.merge(&format!("{NODES}/{}", name(index)), &metadata));
-                succeeded(&client.merge(&format!("{NODES}/{}/status", name(index)), &status));
+                succeeded(&client.merge(&format!("{NODES}/{}{QUERY}", name(index)), &metadata));
+                succeeded(&client.merge(&format!("{NODES}/{}/status{QUERY}", name(index)), &status));
             });
             0.0
         })

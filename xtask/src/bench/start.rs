@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::figures::Figures;
 use super::fixtures::{self, name};
-use super::fleet::{Fleet, PROTOBUF, succeeded, until_planned};
+use super::fleet::{Fleet, PROTOBUF, QUERY, succeeded, until_planned};
 use super::rounds::{Rounds, Turn};
 
 pub const COLD: &str = "Cold start";
@@ -104,7 +104,7 @@ fn floor(fleet: &Fleet, to: &[Labels], first: impl Fn(&Client, usize) + Sync) ->
     Turn::of(&fleet.cluster, "  Its floor", || {
         in_parallel(fleet.count, |index| {
             first(&client, index);
-            succeeded(&for_nodes.merge(&format!("{NODES}/{}", name(index)), &patches[index]));
+            succeeded(&for_nodes.merge(&format!("{NODES}/{}{QUERY}", name(index)), &patches[index]));
         });
         0.0
     })

@@ -24,7 +24,7 @@ use crate::error::{Error, Result};
 use crate::flags::Flags;
 use crate::input::Source;
 use crate::installation::{Installation, permissive_settings};
-use crate::nodes::{api_server_nodes, find, records_with_inventory, verdict};
+use crate::nodes::{api_server_nodes, find, read_inventory, records_with_inventory, verdict};
 use crate::output::{Page, note, structured};
 use crate::rules::ClusterRules;
 use crate::table::or_none;
@@ -49,7 +49,10 @@ struct Explanation {
 
 pub fn run(flags: &Flags, source: &Source, name: &str) -> Result<bool> {
     let (nodes, reports) = source.nodes_and_reports("")?;
-    let node = find(&nodes, &reports, name)?;
+    let is_enrolled = || read_inventory(source, &[]).is_some_and(|inventory| inventory.entries().contains_key(name));
+    let hint = "; a NodeMachine has that name, and `kubectl nodevouch machines` shows it";
+    let node = find(&nodes, &reports, name)
+        .map_err(|error| if is_enrolled() { Error::Input(format!("{error}{hint}")) } else { error })?;
     let verdict = verdict(node, &reports);
     let installation = Installation::find(flags, source);
     let Status { settings, mut pending_requests, .. } =

@@ -74,6 +74,12 @@ pub fn run(flags: &Flags, options: &Options) -> Result<bool> {
 
     let (names, deleted) =
         (proposal.names.clone(), if options.prune { proposal.prune(&mut rules) } else { Vec::new() });
+    let with_node: HashSet<_> = nodes.iter().map(|node| node.name()).collect();
+    let waiting: Vec<_> =
+        proposal.machines.iter().map(|one| one.name()).filter(|name| !with_node.contains(name)).collect();
+    if !waiting.is_empty() {
+        note_lack(format!("these NodeMachines have no Node yet, and so change nothing: {}", some_of(&waiting, 5)));
+    }
     let are_objects_taken = proposal.apply(&mut rules, &mut inventory);
     let after = state(&rules, records(&nodes, &reports, inventory.as_ref(), &rules.settings), now)?;
     if let Err(error) = published

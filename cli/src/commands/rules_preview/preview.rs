@@ -148,8 +148,10 @@ impl Preview {
             self.warn("MissesNodesWithNone", name, message);
         }
         let Some(inventory) = inventory else { return };
-        let attribute = |operand| if let &Operand::Inventory(ref attribute) = operand { Some(attribute) } else { None };
-        for attribute in rule.operands().filter_map(attribute).collect::<BTreeSet<_>>() {
+        let attributes = rule
+            .operands()
+            .filter_map(|operand| if let Operand::Inventory(name) = operand { Some(name) } else { None });
+        for attribute in attributes.collect::<BTreeSet<_>>() {
             if inventory.entries().values().all(|entry| entry.spec.attributes.get(attribute).is_none()) {
                 self.warn(
                     "AttributeNotListed",

@@ -22,7 +22,7 @@ pub struct Proposal {
     rules: Vec<RuleObject>,
     feature_rules: Vec<FeatureRuleObject>,
     objects: Vec<FeatureObject>,
-    machines: Vec<NodeMachine>,
+    pub machines: Vec<NodeMachine>,
     /// Of the rules of both kinds.
     pub names: BTreeSet<String>,
 }

@@ -10,7 +10,7 @@ use nodevouch_api::status::DeniedKey;
 
 use super::review::Review;
 use crate::brake::Engaged;
-use crate::evidence::{Machine, NodeRecord, Reason};
+use crate::evidence::{Entry, Machine, NodeRecord, Reason};
 use crate::rules::LoadedRule;
 use crate::time::{rfc3339, unix};
 
@@ -88,11 +88,11 @@ pub fn rule_status(
 /// `record` is of the Node that the NodeMachine is named after. None if the status stays as it is.
 pub fn machine_status(
     record: Option<&NodeRecord>,
-    old: &MachineStatus,
-    generation: i64,
+    Entry { generation, spec, status: old }: &Entry,
     now: SystemTime,
 ) -> Option<MachineStatus> {
-    let machine = record.map(NodeRecord::machine);
+    let machine = record.map(NodeRecord::machine).or(spec.revoked.then_some(Machine::Unproven(Reason::Revoked)));
+    let generation = *generation;
     let (state, reason, message) = match &machine {
         None => (Machine::UNPROVEN, "NoNode", "There is no Node of this name".to_owned()),
         Some(Machine::Unproven(reason)) => {

@@ -52,7 +52,10 @@ fn node_can_make_false(term: &Term) -> bool {
 
 fn how(claim: &Operand) -> String {
     if claim.is_boot() {
-        format!("a node can make its {claim} false, absent or different, and with Secure Boot off it can choose it")
+        format!(
+            "a node can make its {claim} false, absent or different, and can choose it unless the rule also has the term \
+             {{boot: secure, operator: In, values: [\"true\"]}}"
+        )
     } else if claim.is_of_inventory() {
         format!("a node can change its {claim} by staying unproven")
     } else {
