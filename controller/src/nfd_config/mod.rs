@@ -117,7 +117,7 @@ impl<'de> serde::Deserialize<'de> for Options {
 }
 
 fn parse(text: &str) -> Result<(Config, Vec<String>), String> {
-    let is_blank = text.lines().all(|line| matches!(line.trim_start().chars().next(), None | Some('#')));
+    let is_blank = text.split(['\n', '\r']).all(|line| matches!(line.trim_start().chars().next(), None | Some('#')));
     let yaml = serde_saphyr::options! { duplicate_keys: DuplicateKeyPolicy::LastWins };
     let options = if is_blank { Ok(Options::default()) } else { serde_saphyr::from_str_with_options(text, yaml) };
     let options = options.map_err(|error| error.without_snippet().to_string())?;
@@ -170,6 +170,14 @@ impl Devices {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_comment_ends_with_any_kind_of_line_end() {
+        for end in ["\n", "\r\n", "\r"] {
+            let text = ["# Worker", "core:", "  labelWhiteList: a"].join(end);
+            assert_eq!(parse(&text).unwrap().0.label_pattern, "a", "{end:?}");
+        }
+    }
 
     #[test]
     fn a_file_that_sets_nothing_gives_nfds_defaults() {
