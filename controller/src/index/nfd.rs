@@ -61,7 +61,7 @@ async fn follow_feature_objects(index: &Index, watcher: &Watcher) {
     let on_object = |event| index.update(|cluster, now| cluster.on_feature_object(event, now));
     let goes_on_without = |error: &ApiError| {
         if error.is_not_set_up() {
-            index.update(Cluster::lose_feature_objects);
+            index.update(|cluster, _| cluster.lose_feature_objects());
         }
         error.is_not_set_up()
     };

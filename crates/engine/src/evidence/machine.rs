@@ -278,10 +278,12 @@ impl MachineEvidence {
                 _ => other_tpm.map_or(Machine::Unknown, Machine::Unproven),
             };
         };
+        let is_other_node = entry.node_uid.as_ref().is_some_and(|uid| *uid != node.uid);
+        let refusal = entry.revoked.then_some(Reason::Revoked).or(is_other_node.then_some(Reason::OtherNode));
+        if let Some(reason) = refusal.or(other_tpm) {
+            return Machine::Unproven(reason);
+        }
         let reason = match (&entry.endorsement_keys, &self.proof, &self.key_holder) {
-            _ if entry.revoked => Reason::Revoked,
-            _ if entry.node_uid.as_ref().is_some_and(|uid| *uid != node.uid) => Reason::OtherNode,
-            _ if other_tpm.is_some() => return other_tpm.map_or(Machine::Unknown, Machine::Unproven),
             _ if report == ReportState::None => Reason::NotVerified,
             // The report went before this replica could read its proof.
             (Some(_), None, _) if report == ReportState::InGrace && label == Machine::Attested.value() => {

@@ -66,6 +66,12 @@ impl Fate<'_> {
         self.hold.is_none() && self.differs()
     }
 
+    /// A change that is held back counts towards no brake.
+    pub(super) fn hold_back(&mut self, why: Why) {
+        self.hold = Some(why.into());
+        self.brakes.clear();
+    }
+
     /// The key as each of its brakes counts it.
     pub fn counted(&self) -> Vec<OwnersKey> {
         self.brakes.iter().map(|owner| owner.counted(self.key)).collect()

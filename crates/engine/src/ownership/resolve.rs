@@ -143,12 +143,10 @@ impl RuleSet {
             && fate.winner.is_none()
             && check_key(key, |value| Some(value) == current, &self.settings).is_err()
         {
-            fate.hold = Some(Why::NotWritable.into());
-            fate.brakes.clear();
+            fate.hold_back(Why::NotWritable);
         }
         if fate.changes() && record.is_kubelets(key, fate.wanted()) {
-            fate.hold = Some(Why::DevicePlugin.into());
-            fate.brakes.clear();
+            fate.hold_back(Why::DevicePlugin);
         }
         let may_be_on_node = current.is_some() || !outputs::is_cached(key, &self.settings);
         fate.stored_owner = match (&fate.hold, &fate.winner) {
@@ -199,8 +197,7 @@ fn limit_node_keys(fates: &mut [Fate<'_>], state: &NodeState<'_>) {
     });
     for fate in &mut staying[MAX_NODE_KEYS..] {
         if fate.winner.is_some() && !is_on_list(fate) {
-            fate.hold = Some(Why::KeyLimit.into());
-            fate.brakes.clear();
+            fate.hold_back(Why::KeyLimit);
             fate.stored_owner = None;
         } else if gives_way(fate) {
             fate.losers.extend(fate.winner.take());

@@ -105,7 +105,7 @@ impl Replica {
             }
             self.cluster.on_feature_object(Event::ListEnded(names), world.now);
         } else {
-            self.cluster.lose_feature_objects(world.now);
+            self.cluster.lose_feature_objects();
         }
         self.cluster.end_object_delays(world.now);
     }

@@ -19,7 +19,7 @@ impl Cluster {
         self.join_objects(affected)
     }
 
-    pub fn lose_feature_objects(&mut self, _: SystemTime) -> Vec<String> {
+    pub fn lose_feature_objects(&mut self) -> Vec<String> {
         let affected = self.objects.lose();
         self.join_objects(affected)
     }
