@@ -121,7 +121,7 @@ fn every_cell_of_the_table_holds_through_a_failover_and_with_the_crd_missing() {
 
     third.process.stop(Signal::SIGTERM);
     cluster.run("kubectl", &["delete", "crd", "nodemachines.nodevouch.io"], "").ok();
-    let _fourth = cluster.controller(&["--join-guard", "--rule-removal-delay=10s"]);
+    let _fourth = cluster.controller(&["--join-guard", "--rule-removal-delay=20s"]);
     requests.check(&[
         ("attested", "waits", "waits"),
         ("not-here", "waits", "waits"),
@@ -134,6 +134,7 @@ fn every_cell_of_the_table_holds_through_a_failover_and_with_the_crd_missing() {
     until("the controller has listed it", || cluster.findings().contains("InventoryLost"));
     cluster.apply_machine("keyless", json!({}));
     cluster.until_label("keyless", MACHINE, "unproven");
+    assert_eq!(cluster.outcome(&requests.send(&requests.token, "not-here")), "waits");
     cluster.apply_machine("not-here", with_key());
     until("it is refused", || cluster.outcome(&enrolled) != "waits");
     assert!(cluster.outcome(&enrolled).contains("lists a TPM key"));
