@@ -10,11 +10,14 @@ use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use ring::rand::{SystemRandom, generate};
 use serde_json::{Value, json};
 
+use super::POLLS;
 use crate::attest::Secret;
 use crate::flags::JoinFlags;
 use crate::send::{SendError, Sender};
 
 const PATH: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
+/// They take up to a minute, of the two that a challenge lasts.
+const MAX_REPEATS: u32 = 16;
 
 pub struct Requests(Sender);
 
@@ -58,6 +61,19 @@ fn describe(error: SendError) -> String {
     }
 }
 
+/// A rack shares one token, and the API server sheds that user's load. Starting again would only add to it.
+async fn until_taken<F: Future<Output = Result<Value, SendError>>>(
+    mut call: impl FnMut() -> F,
+) -> Result<Value, SendError> {
+    let mut repeats = 1..=MAX_REPEATS;
+    loop {
+        match (call().await, repeats.next()) {
+            (Err(SendError::Refused { status: 429, .. }), Some(count)) => tokio::time::sleep(POLLS.after(count)).await,
+            (answer, _) => return answer,
+        }
+    }
+}
+
 pub fn certificate(request: &Value) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(request["status"]["certificate"].as_str()?).ok()
 }
@@ -71,7 +87,8 @@ impl Requests {
     }
 
     pub async fn get(&self, name: &str) -> Result<Value, String> {
-        self.0.call(&format!("{PATH}/{name}"), None).await.map_err(describe)
+        let path = format!("{PATH}/{name}");
+        until_taken(|| self.0.call(&path, None)).await.map_err(describe)
     }
 
     async fn create(&self, draft: &Draft, signer: &str, annotations: Value) -> Result<(), String> {
@@ -82,7 +99,7 @@ impl Requests {
             "expirationSeconds": MAX_SECONDS,
         });
         let object = json!({"metadata": {"name": draft.name, "annotations": annotations}, "spec": spec});
-        self.0.call(PATH, Some(&object)).await.map(drop).map_err(describe)
+        until_taken(|| self.0.call(PATH, Some(&object))).await.map(drop).map_err(describe)
     }
 
     /// Gives the request's name.
@@ -105,5 +122,20 @@ impl Requests {
         let draft = Draft::new(Some(node))?;
         self.create(&draft, KUBELET_SIGNER, json!({PROOF: draft.proof(secret)})).await?;
         Ok((draft.name, draft.key.serialize_pem()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_call_is_made_again_only_while_the_api_server_is_busy() {
+        let mut statuses = [429, 403, 429].into_iter();
+        let refuse = || {
+            let (status, code, message) = (statuses.next().unwrap(), String::new(), String::new());
+            std::future::ready(Err(SendError::Refused { status, code, message, retry_after: None }))
+        };
+        assert!(matches!(until_taken(refuse).await, Err(SendError::Refused { status: 403, .. })));
     }
 }

@@ -135,7 +135,11 @@ impl Events {
         let Event { reason: code, message, .. } = &event;
         let name = event.about.name.as_deref();
         let (node, rule) = (name.filter(|_| event.is_about_node()), name.filter(|_| !event.is_about_node()));
-        let (rule, object) = if event.about.namespace.is_none() { (rule, None) } else { (None, rule) };
+        let (rule, object) = if event.about.kind.as_deref().is_some_and(|kind| kind.ends_with("Rule")) {
+            (rule, None)
+        } else {
+            (None, rule)
+        };
         if event.is_warning {
             warn!(code, node, rule, object, "{message}");
         } else {

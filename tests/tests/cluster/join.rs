@@ -29,6 +29,7 @@ fn a_machine_is_enrolled_while_it_waits_and_joins_again_unless_its_node_is_ready
         cluster.shell(&commands).ok();
     }
     assert!(join.wait().success() && join.log().ends_with("\nrack-1\n"), "{}", join.log());
+    controller.process.until_logged(r#"code="JoinedByTPM" object="nodevouch-join-"#);
     let key = tpm.key_hash("rsa");
     assert!(join.log().contains(&key));
     assert_eq!(cluster.admin.get(&format!("{MACHINES}/rack-1")).ok()["spec"], json!({"endorsementKeys": [key]}));

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use nodevouch_api::join::{GROUP, KEYS, REPLY};
+use nodevouch_harness::client::Answer;
 use nodevouch_harness::join::{FLAGS, JOIN, REQUESTS, request, subject, ticket_in};
 use nodevouch_harness::nodes::{MACHINES, NODES};
 use nodevouch_harness::pretend_tpm::PretendTpm;
@@ -37,10 +38,25 @@ fn name(index: usize) -> String {
     format!("machine-{index}")
 }
 
+/// Calls again while the API server sheds load, as the agent does.
+fn taken(call: impl Fn() -> Answer) -> Answer {
+    let pause = |count| std::thread::sleep(POLLS.after(count));
+    let answer = (1..100)
+        .find_map(|count| {
+            Some(call()).filter(|answer| answer.status != 429).or_else(|| {
+                pause(count);
+                None
+            })
+        })
+        .unwrap();
+    assert!(answer.status < 300 || answer.status == 404, "{}", answer.text);
+    answer
+}
+
 fn poll<T>(host: &Client, name: &str, find: impl Fn(&Value) -> Option<T>) -> T {
     let read = |polls| {
         std::thread::sleep(POLLS.after(polls));
-        find(&host.get(&format!("{REQUESTS}/{name}")).ok())
+        find(&taken(|| host.get(&format!("{REQUESTS}/{name}"))).ok())
     };
     (1..100).find_map(read).unwrap_or_else(|| panic!("the request {name} is left waiting"))
 }
@@ -77,9 +93,9 @@ fn at_once(cluster: &Cluster, host: &Client, rounds: usize, figures: &mut Figure
         let turn = Turn::of(cluster, TITLE, || {
             all_at_once(|index| {
                 let (node, question) = (name(index), format!("question-{index}"));
-                succeeded(&host.post(REQUESTS, &tpms[index].question(&question)));
+                taken(|| host.post(REQUESTS, &tpms[index].question(&question)));
                 let ticket = poll(host, &question, ticket_in);
-                succeeded(&host.post(REQUESTS, &tpms[index].answer(request(&node, &subject(&node)), &node, &ticket)));
+                taken(|| host.post(REQUESTS, &tpms[index].answer(request(&node, &subject(&node)), &node, &ticket)));
                 until_signed(host, &node);
             });
             controller.process.cpu_seconds() - cpu
@@ -93,15 +109,15 @@ fn at_once(cluster: &Cluster, host: &Client, rounds: usize, figures: &mut Figure
         let turn = Turn::of(cluster, "  Its floor", || {
             all_at_once(|index| {
                 let (node, question) = (name(index), format!("question-{index}"));
-                succeeded(&host.post(REQUESTS, &tpms[index].question(&question)));
+                taken(|| host.post(REQUESTS, &tpms[index].question(&question)));
                 let reply = json!({"metadata": {"annotations": {REPLY: json!({"challenge": {"ticket": "x".repeat(700)}}).to_string()}}});
-                succeeded(&bare.merge(&format!("{REQUESTS}/{question}"), &reply));
+                taken(|| bare.merge(&format!("{REQUESTS}/{question}"), &reply));
                 let ticket = poll(host, &question, ticket_in);
-                succeeded(
-                    &host.post(REQUESTS, &tpms[index].answer(request(&node, &subject(&node)), &node, &ticket[..200])),
-                );
-                succeeded(&bare.get(&format!("{MACHINES}/{node}")));
-                bare.get(&format!("{NODES}/{node}"));
+                taken(|| {
+                    host.post(REQUESTS, &tpms[index].answer(request(&node, &subject(&node)), &node, &ticket[..200]))
+                });
+                taken(|| bare.get(&format!("{MACHINES}/{node}")));
+                taken(|| bare.get(&format!("{NODES}/{node}")));
                 let approval = json!({"status": {"conditions": [{"type": "Approved", "status": "True"}]}});
                 succeeded(&cluster.admin.merge(&format!("{REQUESTS}/{node}/approval"), &approval));
                 until_signed(host, &node);
