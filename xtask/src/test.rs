@@ -159,7 +159,7 @@ pub fn lint() -> bool {
                 .args(["--", "--deny=warnings"]),
         ),
         passes(tool("cargo-deny").args(["--locked", "check", "licenses", "sources", "bans"])),
-        passes(debian::luacheck().args(["--std=lua51", "--globals=obj", "deploy/argocd"]).current_dir(repository(""))),
+        passes(debian::luacheck().args(["--std=lua51", "deploy/argocd", "--globals=obj"]).current_dir(repository(""))),
         passes(
             tool("lua-language-server")
                 .args(["--check=deploy/argocd", "--checklevel=Information", "--logpath"])
