@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
 use nodevouch_api::labels::CONTROL_PLANE;
+use nodevouch_harness::client::Answer;
 use nodevouch_harness::nodes::{NODES, REPORTS, RULES};
 use nodevouch_harness::process::Signal;
 use nodevouch_harness::{Client, Controller, NAMESPACE};
@@ -29,9 +30,10 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) -> Controller {
     let before = fleet.writes();
     let controller = restarts(fleet, figures);
 
-    let shares: Vec<_> = (0..ROUNDS).map(|round| share_of_a_core(fleet, &controller, round)).collect();
+    let shares =
+        shares_of_a_core(fleet, &controller, |agent, index| agent.post("/v1/report", &fixtures::report(index)));
     figures.add_rounds("**At rest**, share of a core", &shares, "%").at_most(2.0);
-    let writes = fleet.writes() - before - (ROUNDS * (count / SHARE)) as f64;
+    let writes = fleet.writes() - before - heartbeats(*count) as f64;
     figures.add("Writes other than the Lease's, in the restarts and at rest", writes, "").at_most(0.0);
 
     let mut repairs = Vec::new();
@@ -68,8 +70,22 @@ fn restarts(Fleet { cluster, rounds, .. }: &Fleet, figures: &mut Figures) -> Con
     running.take().unwrap()
 }
 
-/// In percent.
-fn share_of_a_core(fleet: &Fleet, controller: &Controller, round: usize) -> f64 {
+/// The status updates that [`shares_of_a_core`] sends.
+pub fn heartbeats(count: usize) -> usize {
+    ROUNDS * (count / SHARE)
+}
+
+/// For each round, in percent. `report` does what the agent of the Node with this index would.
+pub fn shares_of_a_core(fleet: &Fleet, controller: &Controller, report: impl Fn(&Client, usize) -> Answer) -> Vec<f64> {
+    (0..ROUNDS).map(|round| share_of_a_core(fleet, controller, round, &report)).collect()
+}
+
+fn share_of_a_core(
+    fleet: &Fleet,
+    controller: &Controller,
+    round: usize,
+    report: impl Fn(&Client, usize) -> Answer,
+) -> f64 {
     let Fleet { cluster, count, .. } = fleet;
     let heartbeat = json!({"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": "2026-01-01T00:05:00Z"}]}});
     let (bundle, cpu, start) = (cluster.bundle(), controller.process.cpu_seconds(), Instant::now());
@@ -80,7 +96,7 @@ fn share_of_a_core(fleet: &Fleet, controller: &Controller, round: usize) -> f64 
             let (path, merge) = (format!("{NODES}/{}/status", name(index)), "application/strategic-merge-patch+json");
             succeeded(&cluster.admin.send("PATCH", &path, merge, heartbeat.to_string()));
             let agent = Client::new(&controller.url(), &bundle, None).with_token(&fleet.tokens[index]);
-            succeeded(&agent.post("/v1/report", &fixtures::report(index)));
+            succeeded(&report(&agent, index));
         }
     });
     100.0 * (controller.process.cpu_seconds() - cpu) / seconds

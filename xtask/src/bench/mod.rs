@@ -3,11 +3,13 @@
 mod agent;
 mod at_rest;
 mod boot;
+mod everything;
 mod figures;
 mod fixtures;
 mod fleet;
 mod join;
 mod limits;
+mod measured;
 mod nfd;
 mod planner;
 mod plot;
@@ -35,6 +37,7 @@ use crate::generate::docs::replace;
 enum Part {
     Agent,
     Boot,
+    Everything,
     Join,
     Limits,
     Nfd,
@@ -110,8 +113,9 @@ pub fn run(flags: &Flags) -> bool {
         show("plugin", &plugin);
     }
     let largest = *flags.nodes.last().unwrap() as usize;
-    let others: [(Part, &str, &dyn Fn() -> Figures); 7] = [
+    let others: [(Part, &str, &dyn Fn() -> Figures); 8] = [
         (Part::Agent, "agent", &agent::measure),
+        (Part::Everything, "everything", &|| everything::measure(largest)),
         (Part::Nfd, "nfd", &|| nfd::measure(largest)),
         (Part::Join, "join", &|| join::measure(flags.rounds.into())),
         (Part::Boot, "boot", &|| boot::measure(largest)),

@@ -36,10 +36,7 @@ pub fn measure(count: usize) -> Figures {
     drop(agent);
     until_equal(|| cluster.count(COUNTED), 1);
     let stored = cluster.admin.get(&format!("{REPORTS}/{}", name(0)));
-    let mut report = stored.json()["spec"].take();
-    assert!(report["endorsementKeys"].is_array(), "the agent has not proven its TPM");
-    let controllers_own = ["nodeUID", "credential", "nfdKeys", "endorsementKeys", "changes"];
-    report.as_object_mut().unwrap().retain(|field, _| !controllers_own.contains(&field.as_str()));
+    let report = as_sent(stored.json());
     figures.add("Its report", report.to_string().len() as f64 / 1000.0, "kB").at_most(10.0);
     figures.add("The NodeReport that is stored, with the owned keys", stored.text.len() as f64 / 1000.0, "kB");
     figures.add(
@@ -70,6 +67,15 @@ pub fn measure(count: usize) -> Figures {
     controller.process.stop(Signal::SIGTERM);
     measure_start(&cluster, count, &unlabelled, &mut figures);
     figures
+}
+
+/// What an agent with a TPM has sent, from its NodeReport.
+pub fn as_sent(mut stored: Value) -> Value {
+    let mut report = stored["spec"].take();
+    assert!(report["endorsementKeys"].is_array(), "the agent has not proven its TPM");
+    let controllers_own = ["nodeUID", "credential", "nfdKeys", "endorsementKeys", "provenAt", "boot", "changes"];
+    report.as_object_mut().unwrap().retain(|field, _| !controllers_own.contains(&field.as_str()));
+    report
 }
 
 /// The writes and the reads of single Nodes and reports so far.
@@ -123,7 +129,7 @@ fn measure_start(cluster: &Cluster, count: usize, unlabelled: &Value, figures: &
 }
 
 /// A two-socket server has about 300 PCI functions of 60 kinds, and NVIDIA's GPU feature discovery writes 30 labels.
-fn enlarge(cluster: &Cluster) {
+pub fn enlarge(cluster: &Cluster) {
     for index in 0..280 {
         let device = format!("0x{:04x}", 0x3200 + index % 50);
         let values = [
@@ -142,7 +148,7 @@ fn enlarge(cluster: &Cluster) {
 }
 
 /// Each node has a file of its own, so no two share a result.
-fn of_node(report: &Value, index: usize) -> Value {
+pub fn of_node(report: &Value, index: usize) -> Value {
     let mut report = report.clone();
     let labels = &mut report["nfd"]["local.label"]["attributes"];
     *labels = json!(format!("{}\nslot=s{index}", labels.as_str().unwrap()));
