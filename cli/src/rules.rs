@@ -50,7 +50,7 @@ impl ClusterRules {
             .unwrap_or_else(|| {
                 let catalog =
                     catalog(rules.iter().filter(|rule| is_in_force(rule)).cloned(), &Arc::new(settings.clone()), "");
-                let keys = rule_set(&catalog, &OwnedKeys::new(), &[], &[], SystemTime::now()).keys;
+                let keys = rule_set(&catalog, &OwnedKeys::new(), NodeRecord::NONE, &[], SystemTime::now()).keys;
                 (String::new(), StoredKeys { keys, ..StoredKeys::default() })
             });
         let rules = rules.into_iter().map(|rule| (rule.metadata.name.clone(), rule)).collect();

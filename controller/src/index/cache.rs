@@ -79,8 +79,8 @@ impl Index {
         self.read(|cluster| cluster.record(name).cloned())
     }
 
-    pub fn records(&self) -> Vec<NodeRecord> {
-        self.read(|cluster| cluster.records().cloned().collect())
+    pub fn records(&self) -> Vec<Arc<NodeRecord>> {
+        self.read(Cluster::snapshot)
     }
 
     /// Makes a change that gives the Nodes to plan again.

@@ -11,9 +11,9 @@ use crate::api::Api;
 use crate::error::ApiError;
 use crate::kind::escape;
 use crate::protobuf;
-use crate::wire::{self, Page};
+use crate::wire::{self, Page, UnreadPage};
 
-/// A page is held twice while it is read. The number of objects in a page is chosen to come near this size.
+/// Two pages are held at a time. The number of objects in a page is chosen to come near this size.
 const PAGE_BYTES: usize = 2 * 1024 * 1024;
 /// Large objects can follow small ones. A page that passes this is given up, and a smaller one is asked for.
 const MAX_PAGE_BYTES: usize = 8 * PAGE_BYTES;
@@ -31,32 +31,38 @@ impl<K: DeserializeOwned> Api<K> {
     }
 
     /// Visits every object, and gives the list's resource version.
+    ///
+    /// Objects are parsed one at a time, while the API server makes the next page.
     pub async fn visit(&self, mut visit: impl FnMut(K)) -> Result<String, ApiError> {
-        let (mut limit, mut next, mut repeats) = (FIRST_PAGE, String::new(), self.page_repeats());
+        let mut page = self.page(FIRST_PAGE, "").await?;
         loop {
-            let request = self.page_request(&format!("limit={limit}&continue={}", escape(&next))).body(Vec::new());
+            let UnreadPage { metadata, items, read } = page;
+            let bytes: usize = items.iter().map(Bytes::len).sum();
+            let limit = (PAGE_BYTES * items.len() / bytes.max(1)).clamp(1, MAX_PAGE);
+            let visit_all = async {
+                for item in items {
+                    visit(read(item).map_err(|cause| self.unreadable(&cause))?);
+                    tokio::task::yield_now().await;
+                }
+                Ok(())
+            };
+            if metadata.next.is_empty() {
+                return visit_all.await.map(|()| metadata.resource_version);
+            }
+            (page, ()) = tokio::try_join!(self.page(limit, &metadata.next), visit_all)?;
+        }
+    }
+
+    async fn page(&self, mut limit: usize, token: &str) -> Result<UnreadPage<K>, ApiError> {
+        let mut repeats = self.page_repeats();
+        loop {
+            let request = self.page_request(&format!("limit={limit}&continue={}", escape(token))).body(Vec::new());
             // A server may ignore the limit, so the smallest page can have any size.
-            let body =
-                match self.client.fetch_at_most(if limit > 1 { MAX_PAGE_BYTES } else { usize::MAX }, request).await {
-                    Err(ApiError::TooLarge(_)) if limit > 1 => {
-                        limit = limit.div_ceil(FIRST_PAGE);
-                        continue;
-                    }
-                    // Starting again from the first page would only add to the load.
-                    Err(ApiError::Busy { wait, .. }) if repeats.next().is_some() => {
-                        tokio::time::sleep(wait).await;
-                        continue;
-                    }
-                    body => body?,
-                };
-            repeats = self.page_repeats();
-            let bytes = body.len();
-            let page = self.read_page(body)?;
-            limit = (PAGE_BYTES * page.items.len() / bytes.max(1)).clamp(1, MAX_PAGE);
-            page.items.into_iter().for_each(&mut visit);
-            next = page.metadata.next;
-            if next.is_empty() {
-                return Ok(page.metadata.resource_version);
+            match self.client.fetch_at_most(if limit > 1 { MAX_PAGE_BYTES } else { usize::MAX }, request).await {
+                Err(ApiError::TooLarge(_)) if limit > 1 => limit = limit.div_ceil(FIRST_PAGE),
+                // Starting again from the first page would only add to the load.
+                Err(ApiError::Busy { wait, .. }) if repeats.next().is_some() => tokio::time::sleep(wait).await,
+                body => return self.split_page(body?),
             }
         }
     }
@@ -68,10 +74,8 @@ impl<K: DeserializeOwned> Api<K> {
 
     /// The resource version that a list would have now.
     pub async fn current_version(&self) -> Result<String, ApiError> {
-        Ok(self
-            .read_page(self.client.fetch(self.page_request("limit=1").body(Vec::new())).await?)?
-            .metadata
-            .resource_version)
+        let body = self.client.fetch(self.page_request("limit=1").body(Vec::new())).await?;
+        Ok(self.split_page(body)?.metadata.resource_version)
     }
 
     /// These printer columns of every object, which are far less to send than the objects.
@@ -104,10 +108,10 @@ impl<K: DeserializeOwned> Api<K> {
         self.request(Method::GET, &format!("{}?{query}{}", self.path, self.selectors))
     }
 
-    fn read_page(&self, body: Bytes) -> Result<Page<K>, ApiError> {
+    fn split_page(&self, body: Bytes) -> Result<UnreadPage<K>, ApiError> {
         let page = match self.protobuf {
             Some(reader) if protobuf::is_protobuf(&body) => (reader.page)(body),
-            _ => wire::json(&body),
+            _ => wire::json_page(body),
         };
         page.map_err(|cause| self.unreadable(&cause))
     }

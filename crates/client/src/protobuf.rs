@@ -10,7 +10,7 @@ use prost::Message;
 use prost::bytes::{Buf, Bytes, BytesMut};
 
 use crate::error::Details;
-use crate::wire::{self, Frame, Page, Protobuf};
+use crate::wire::{self, Frame, Protobuf, UnreadPage};
 
 pub const CONTENT_TYPE: &str = "application/vnd.kubernetes.protobuf";
 /// Whatever stands in for an API server may know only JSON.
@@ -43,7 +43,7 @@ messages! {
     }
     List {
         metadata: ListMeta = (message, required, tag = "1"),
-        items: Vec<Node> = (message, repeated, tag = "2"),
+        items: Vec<Bytes> = (bytes = "bytes", repeated, tag = "2"),
     }
     ListMeta {
         version: String = (string, tag = "2"),
@@ -112,10 +112,10 @@ pub fn node(answer: Bytes) -> Result<nodevouch_api::Node, String> {
     open(&answer, "Node").map(convert)
 }
 
-fn page(answer: Bytes) -> Result<Page<nodevouch_api::Node>, String> {
+fn page(answer: Bytes) -> Result<UnreadPage<nodevouch_api::Node>, String> {
     let List { metadata, items } = open(&answer, "NodeList")?;
     let metadata = wire::ListMeta { resource_version: metadata.version, next: metadata.next };
-    Ok(Page { metadata, items: items.into_iter().map(convert).collect(), columns: Vec::new() })
+    Ok(UnreadPage { metadata, items, read: |item| decode(item).map(convert) })
 }
 
 pub(crate) fn failure(answer: Bytes) -> Result<crate::error::Failure, String> {

@@ -23,7 +23,7 @@ pub(crate) struct Versioned {
 }
 
 #[derive(Debug, Deserialize, PartialEq, Eq)]
-#[serde(bound = "K: DeserializeOwned")]
+#[serde(bound = "K: Deserialize<'de>")]
 pub struct Page<K> {
     pub metadata: ListMeta,
     #[serde(alias = "rows", deserialize_with = "nullable")]
@@ -31,6 +31,13 @@ pub struct Page<K> {
     /// Of a table.
     #[serde(rename = "columnDefinitions", default)]
     pub columns: Vec<Column>,
+}
+
+/// A page that has only been split into its objects.
+pub(crate) struct UnreadPage<K> {
+    pub metadata: ListMeta,
+    pub items: Vec<Bytes>,
+    pub read: fn(Bytes) -> Result<K, String>,
 }
 
 #[derive(Debug, Deserialize, PartialEq, Eq)]
@@ -70,7 +77,7 @@ impl<K> Frame<K> {
 /// How a kind is read from protobuf.
 pub(crate) struct Protobuf<K> {
     pub object: fn(Bytes) -> Result<K, String>,
-    pub page: fn(Bytes) -> Result<Page<K>, String>,
+    pub page: fn(Bytes) -> Result<UnreadPage<K>, String>,
     pub frame: fn(Bytes) -> Result<Frame<K>, String>,
 }
 
@@ -79,8 +86,19 @@ pub(crate) struct Protobuf<K> {
 pub(crate) fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
     let parsed = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&without_managed_fields(&text)));
-    // The parser's own message could quote the answer, and a TokenReview's holds a token.
-    parsed.map_err(|error| format!("the answer is unreadable at column {}", error.column()))
+    parsed.map_err(unreadable)
+}
+
+/// The parser's own message could quote the answer, and a TokenReview's holds a token.
+fn unreadable(error: serde_json::Error) -> String {
+    format!("the answer is unreadable at column {}", error.column())
+}
+
+pub(crate) fn json_page<K: DeserializeOwned>(body: Bytes) -> Result<UnreadPage<K>, String> {
+    let body = if str::from_utf8(&body).is_ok() { body } else { String::from_utf8_lossy(&body).into_owned().into() };
+    let page: Page<&RawValue> = serde_json::from_slice(&body).map_err(unreadable)?;
+    let items = page.items.iter().map(|item| body.slice_ref(item.get().as_bytes())).collect();
+    Ok(UnreadPage { metadata: page.metadata, items, read: |item| json(&item) })
 }
 
 fn without_managed_fields(mut text: &str) -> String {

@@ -51,12 +51,17 @@ pub(super) type NodesByKey = BTreeMap<OwnersKey, BTreeSet<ShortUid>>;
 
 #[derive(Clone, Debug, Default)]
 pub struct Exposure {
-    /// By the name of a count.
-    given: HashMap<String, Given>,
+    /// By the name of a count, its place in `given`.
+    ids: HashMap<String, usize>,
+    given: Vec<Given>,
     pub(super) harmed: NodesByKey,
     /// The Nodes that are neither gone nor going.
     pub(super) existing: BTreeSet<ShortUid>,
 }
+
+/// The counts that one key of one owner is part of, in one [`Exposure`].
+#[derive(Clone, Debug)]
+pub struct CountIds(Vec<usize>);
 
 #[derive(Clone, Debug, Default)]
 struct Given {
@@ -70,10 +75,20 @@ impl Exposure {
         self.existing.insert(node);
     }
 
+    pub fn counts_of(&mut self, key: &OwnersKey) -> CountIds {
+        let id = |count| {
+            *self.ids.entry(count).or_insert_with(|| {
+                self.given.push(Given::default());
+                self.given.len() - 1
+            })
+        };
+        CountIds(key.counts().map(id).collect())
+    }
+
     /// The owner has given this key to the node, or is about to. All of one node's keys must be added in a row.
-    pub fn add_given(&mut self, key: &OwnersKey, node: ShortUid) {
-        for count in key.counts() {
-            let given = self.given.entry(count).or_default();
+    pub fn add_given(&mut self, counts: &CountIds, node: ShortUid) {
+        for id in &counts.0 {
+            let given = &mut self.given[*id];
             if given.last.replace(node) != Some(node) {
                 given.nodes += 1;
             }
@@ -81,15 +96,16 @@ impl Exposure {
     }
 
     pub fn add_harmed(&mut self, key: OwnersKey, node: ShortUid) {
-        self.add_given(&key, node);
+        let counts = self.counts_of(&key);
+        self.add_given(&counts, node);
         self.harmed.entry(key).or_default().insert(node);
     }
 
     pub(super) fn given(&self) -> impl Iterator<Item = (&String, usize)> {
-        self.given.iter().map(|(count, given)| (count, given.nodes))
+        self.ids.iter().map(|(count, id)| (count, self.given[*id].nodes))
     }
 
     pub(super) fn nodes_given(&self, count: &str) -> usize {
-        self.given.get(count).map_or(0, |given| given.nodes)
+        self.ids.get(count).map_or(0, |id| self.given[*id].nodes)
     }
 }

@@ -14,7 +14,7 @@ use nodevouch_api::rule::RELEASE_ANNOTATION;
 use nodevouch_api::settings::BrakeSettings;
 
 use self::exposure::NodesByKey;
-pub use self::exposure::{Exposure, OwnersKey, ShortUid};
+pub use self::exposure::{CountIds, Exposure, OwnersKey, ShortUid};
 use self::window::Window;
 use crate::time::unix;
 

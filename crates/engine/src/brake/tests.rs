@@ -26,8 +26,9 @@ fn control(spec: &str, release: &str) -> Control {
 fn exposure(given: Range<usize>, harmed: Range<usize>) -> Exposure {
     let mut exposure = Exposure::default();
     (0..100).for_each(|node| exposure.add_node(uid(node)));
+    let counts = exposure.counts_of(&key("k"));
     for node in given {
-        exposure.add_given(&key("k"), uid(node));
+        exposure.add_given(&counts, uid(node));
         if harmed.contains(&node) {
             exposure.add_harmed(key("k"), uid(node));
         }
@@ -66,7 +67,8 @@ fn it_engages_only_past_both_ten_nodes_and_a_quarter() {
 fn a_trickle_is_counted_for_its_key_across_a_restart_until_the_window_has_passed() {
     let beside_other_key = |given| {
         let mut exposure = exposure(given, 0..0);
-        (20..100).for_each(|node| exposure.add_given(&key("other"), uid(node)));
+        let counts = exposure.counts_of(&key("other"));
+        (20..100).for_each(|node| exposure.add_given(&counts, uid(node)));
         exposure
     };
     let mut brakes = reviewed(&beside_other_key(0..20));

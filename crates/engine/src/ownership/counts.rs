@@ -1,6 +1,7 @@
 //! What the owners make of the whole cluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use nodevouch_api::nfd::rule_name;
@@ -9,7 +10,8 @@ use nodevouch_api::owned_keys::Key;
 use super::fate::{Fate, Why};
 use super::resolve::{InvalidValue, NodeState};
 use super::set::RuleSet;
-use crate::brake::{Exposure, ShortUid};
+use crate::brake::{CountIds, Exposure, ShortUid};
+use crate::digest;
 use crate::evidence::NodeRecord;
 use crate::nfd::Evaluation;
 use crate::rules::Outcome;
@@ -46,6 +48,8 @@ pub struct Counts {
     pub exposure: Exposure,
     /// The keys on the cluster's list that are about to leave some node.
     pub leaving: BTreeSet<Key>,
+    /// By a digest of an owner and a key. It spares making their names again for each node.
+    counts_by_digest: HashMap<u64, CountIds>,
 }
 
 impl RuleCounts {
@@ -68,11 +72,15 @@ impl RuleCounts {
 }
 
 impl RuleSet {
-    pub fn count(&self, records: &[NodeRecord], evaluation: impl Fn(&NodeRecord) -> Option<Arc<Evaluation>>) -> Counts {
+    pub fn count(
+        &self,
+        records: &[impl Borrow<NodeRecord>],
+        evaluation: impl Fn(&NodeRecord) -> Option<Arc<Evaluation>>,
+    ) -> Counts {
         let objects: Vec<_> =
             self.nfd.iter().flat_map(|rules| rules.catalog.objects.keys()).map(|name| rule_name(name)).collect();
         let mut counts = Counts::default();
-        for record in records {
+        for record in records.iter().map(Borrow::<NodeRecord>::borrow) {
             let (node, state) = (&*record.node, NodeState::new(record, evaluation(record)));
             let resolution = self.resolve(&state, node, |_| true);
             for name in self.rules.0.keys() {
@@ -132,7 +140,9 @@ impl Counts {
         }
         let givers = fate.winner.iter().chain(&fate.losers).map(|given| given.owner);
         for owner in givers.chain(fate.hold.as_ref().and_then(|hold| hold.owner)).filter(|_| fate.current.is_some()) {
-            self.exposure.add_given(&owner.counted(fate.key), node);
+            let spelled_out = || self.exposure.counts_of(&owner.counted(fate.key));
+            let counts = self.counts_by_digest.entry(digest::of((owner, fate.key))).or_insert_with(spelled_out);
+            self.exposure.add_given(counts, node);
         }
         for key in fate.counted() {
             self.exposure.add_harmed(key, node);

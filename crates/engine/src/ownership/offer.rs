@@ -10,7 +10,7 @@ use super::fate::Hold;
 use crate::brake::OwnersKey;
 use crate::evidence::Giver;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Owner<'a> {
     /// A NodeLabelRule, by its name. It owns its keys on every Node.
     Cluster(&'a str),

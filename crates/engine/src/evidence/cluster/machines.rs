@@ -1,5 +1,6 @@
 //! Joins the inventory to the Nodes.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use nodevouch_api::machine::NodeMachine;
@@ -80,7 +81,7 @@ impl Cluster {
         names.sort();
         names.dedup();
         for name in &names {
-            if let Some(record) = self.nodes.get_mut(name) {
+            if let Some(record) = self.nodes.get_mut(name).map(Arc::make_mut) {
                 record.machine.listing = self.inventory.listing(name);
                 record.machine.was_revoked &= record.machine.present_entry().is_none();
                 record.machine.term_began = self.term_began;
@@ -91,7 +92,7 @@ impl Cluster {
         for name in &names {
             let with_keys = self.nodes.get(name).filter(|record| record.machine.proof.is_some());
             let key_holder = with_keys.and_then(|record| self.inventory.key_holder(record, |other| self.record(other)));
-            if let Some(record) = self.nodes.get_mut(name) {
+            if let Some(record) = self.record_mut(name) {
                 record.machine.key_holder = key_holder;
             }
         }

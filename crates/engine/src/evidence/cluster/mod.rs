@@ -45,8 +45,8 @@ fn is_older(version: &str, than: &str) -> bool {
 #[derive(Debug, Default)]
 pub struct Cluster {
     settings: Arc<Settings>,
-    /// Boxed, because names that come in order leave half of each of the tree's nodes empty.
-    nodes: BTreeMap<String, Box<NodeRecord>>,
+    /// A record is copied only if it changes while a snapshot has it.
+    nodes: BTreeMap<String, Arc<NodeRecord>>,
     reports: HashMap<String, Arc<CachedReport>>,
     /// The versions of reports that this replica has written, and that the watch has not brought back yet.
     written: HashMap<String, String>,
@@ -73,12 +73,21 @@ impl Cluster {
     }
 
     pub fn record(&self, name: &str) -> Option<&NodeRecord> {
-        self.nodes.get(name).map(Box::as_ref)
+        self.nodes.get(name).map(Arc::as_ref)
+    }
+
+    fn record_mut(&mut self, name: &str) -> Option<&mut NodeRecord> {
+        self.nodes.get_mut(name).map(Arc::make_mut)
     }
 
     /// Sorted by name.
     pub fn records(&self) -> impl Iterator<Item = &NodeRecord> + Clone {
-        self.nodes.values().map(Box::as_ref)
+        self.nodes.values().map(Arc::as_ref)
+    }
+
+    /// The records as they are now, for work that is done with no lock held.
+    pub fn snapshot(&self) -> Vec<Arc<NodeRecord>> {
+        self.nodes.values().cloned().collect()
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -124,7 +133,7 @@ impl Cluster {
     }
 
     fn record_of(&mut self, node: &Node) -> Option<&mut NodeRecord> {
-        self.nodes.get_mut(node.name()).map(Box::as_mut).filter(|record| record.node.uid == node.uid)
+        self.record_mut(node.name()).filter(|record| record.node.uid == node.uid)
     }
 
     fn put_node(&mut self, mut node: Node, now: SystemTime) -> Vec<String> {
@@ -140,11 +149,11 @@ impl Cluster {
         let old = self.nodes.remove(&name);
         self.schedulable -= usize::from(old.as_ref().is_some_and(|old| old.node.classify().schedulable));
         self.schedulable += usize::from(node.classify().schedulable);
-        let old = old.filter(|old| old.node.uid == node.uid);
+        let old = old.filter(|old| old.node.uid == node.uid).map(Arc::unwrap_or_clone);
         let had_machine_label = old.as_ref().map(|old| has_label(&old.node));
         let record = if let Some(mut old) = old {
             old.contests.see_change(&old.node, &node, now);
-            let mut record = NodeRecord { node, version, ..*old };
+            let mut record = NodeRecord { node, version, ..old };
             record.see_report(stored, grace, now);
             record
         } else {
@@ -155,7 +164,7 @@ impl Cluster {
             record.trust_label(stored, grace, now);
             record
         };
-        self.nodes.insert(name.clone(), Box::new(record));
+        self.nodes.insert(name.clone(), Arc::new(record));
         match had_machine_label {
             Some(had_label) => self.follow_machine_label(&name, had_label),
             None => self.expect_machine(&name, now),
@@ -191,7 +200,7 @@ impl Cluster {
             }
         };
         for name in &touched.nodes {
-            if let Some(record) = self.nodes.get_mut(name) {
+            if let Some(record) = self.nodes.get_mut(name).map(Arc::make_mut) {
                 record.see_report(self.reports.get(name).cloned(), self.settings.report_grace, now);
             }
         }
@@ -239,7 +248,7 @@ impl Cluster {
     /// What it saw as a standby counts for nothing, since the last leader may have ended a grace meanwhile.
     pub fn begin_term(&mut self, inherited: Option<Checkpoint>, now: SystemTime) {
         for (name, record) in &mut self.nodes {
-            let stored = self.reports.get(name).cloned();
+            let (record, stored) = (Arc::make_mut(record), self.reports.get(name).cloned());
             let is_checked = inherited.as_ref().map_or_else(
                 || stored.as_ref().is_none_or(|stored| owner_uid(&stored.node_uid) == record.node.uid),
                 |checkpoint| checkpoint.covers(&record.node),
@@ -293,7 +302,7 @@ impl Cluster {
     pub fn remember_givers(&mut self, node: &Node, givers: Givers) {
         let Some(record) = self.nodes.get_mut(node.name()).filter(|record| record.node.uid == node.uid) else { return };
         if record.givers.as_deref() != Some(&givers) {
-            self.givers.share(record.givers.insert(givers.into()));
+            self.givers.share(Arc::make_mut(record).givers.insert(givers.into()));
         }
     }
 

@@ -17,7 +17,7 @@ impl Cluster {
 
     /// The clock has been corrected from `before` to `now`. Each agent was last heard as long ago as it was before.
     pub fn follow_clock(&mut self, before: SystemTime, now: SystemTime) {
-        for last_heard in self.nodes.values_mut().filter_map(|record| record.last_heard.as_mut()) {
+        for last_heard in self.nodes.values_mut().filter_map(|record| Arc::make_mut(record).last_heard.as_mut()) {
             *last_heard = now - before.duration_since(*last_heard).unwrap_or_default();
         }
     }
@@ -25,7 +25,7 @@ impl Cluster {
     /// Takes in the other replicas' times, and gives the latest for each verified node. Where nobody has one, it is now.
     pub fn merge_heard(&mut self, shared: &Heard, now: SystemTime) -> Heard {
         let mut merged = Heard::default();
-        for record in self.nodes.values_mut().filter(|record| record.is_verified()) {
+        for record in self.nodes.values_mut().filter(|record| record.is_verified()).map(Arc::make_mut) {
             let marked = record.stored().and_then(|stored| stored.silent_since);
             let latest = record.last_heard.max(shared.get(&record.node)).or(marked).unwrap_or(now);
             record.last_heard = Some(latest);
