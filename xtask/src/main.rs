@@ -18,7 +18,7 @@ use nodevouch_harness::platform::{LINUX, Platform};
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Run nodevouch on a real API server, and show two forgeries failing
+    /// Run nodevouch on a real API server, and show forgeries failing
     Demo {
         /// Leave it up until Ctrl-C, and print the kubeconfig's path
         #[arg(long)]
@@ -42,7 +42,7 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
-    /// Run rustfmt, clippy, cargo-deny, shellcheck and actionlint
+    /// Run rustfmt, clippy and the other linters
     Lint,
 }
 

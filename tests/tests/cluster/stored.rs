@@ -1,14 +1,22 @@
 //! What each release stored must open, whole, in every later one. A release adds a file to `fixtures/released`, and
 //! none is ever edited.
 
+use std::collections::BTreeMap;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use nodevouch_api::labels::{MACHINE, VERIFIED};
+use nodevouch_api::labels::{MACHINE, REVOKED, SECURE_BOOT, VERIFIED};
+use nodevouch_api::machine::MachineStatus;
+use nodevouch_api::node_report::NodeReportSpec;
+use nodevouch_api::owned_keys::StoredKeys;
 use nodevouch_harness::certificates::Ca;
+use nodevouch_harness::client::path_of;
 use nodevouch_harness::nodes::{REPORTS, with_labels};
 use nodevouch_harness::tpm::Tpm;
-use nodevouch_harness::{Cluster, NAMESPACE, nfd, repository, until, until_equal};
-use serde_json::json;
+use nodevouch_harness::{Cluster, NAMESPACE, nfd, objects, repository, until, until_equal};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::machines::{RACK, apply_rack_rule};
@@ -109,4 +117,75 @@ fn format_3_is_read() {
     let _agent = cluster.start_agent("b", cluster.agent(&controller, &cluster.join("b")).args(["--tpm", &tpm.socket]));
     until("a TPM is proven with the stored key", || spec("b")["endorsementKeys"].is_array());
     assert_eq!(secret(), first_secret);
+}
+
+/// What comes back from one of our types.
+fn through<T: Serialize + DeserializeOwned>(value: &Value) -> Value {
+    json!(serde_json::from_value::<T>(value.clone()).unwrap())
+}
+
+/// Fails if the cluster's CRD, or the type that the controller reads it into, drops a field.
+fn assert_opens_whole(cluster: &Cluster, object: &Value) {
+    let live = cluster.admin.get(&path_of(object)).ok();
+    assert_eq!(live["spec"], object["spec"]);
+    match object["kind"].as_str().unwrap() {
+        "NodeReport" => assert_eq!(through::<NodeReportSpec>(&live["spec"]), object["spec"]),
+        "NodeMachine" if object["status"].is_object() => {
+            assert_eq!(through::<MachineStatus>(&live["status"]), object["status"]);
+        }
+        "ConfigMap" => {
+            let mut written = BTreeMap::new();
+            StoredKeys::parse(&serde_json::from_value(live["data"].clone()).unwrap()).unwrap().write(&mut written);
+            let parsed = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+            for (entry, text) in object["data"].as_object().unwrap() {
+                assert_eq!(parsed(&written[entry]), parsed(text.as_str().unwrap()));
+            }
+        }
+        _ => {}
+    }
+}
+
+#[test]
+fn format_4_is_read() {
+    const BOOTED: &str = "example.com/booted";
+    const FROM_OBJECT: &str = "example.com/from-object";
+    let cluster = Cluster::start();
+    cluster.enable_nfd(&[]);
+    let uid = |object: Value| object["metadata"]["uid"].as_str().unwrap().to_owned();
+    let node = |name, labels| uid(cluster.add_node(name, with_labels(labels)));
+    let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+    let crd = |plural| uid(cluster.admin.get(&format!("{crds}/{plural}.nodevouch.io")).ok());
+    let fills = [
+        ("MEASURED_UID", node("measured", json!({}))),
+        // Were this label not owned, the rule would be refused with NeedsAdopt.
+        ("CONTESTED_UID", node("contested", json!({BOOTED: "true"}))),
+        ("AGENTLESS_UID", node("agentless", json!({FROM_OBJECT: "x"}))),
+        ("REVOKED_START", node("revoked", json!({}))[..8].to_owned()),
+        ("RULES_UID", crd("nodelabelrules")),
+        ("MACHINES_UID", crd("nodemachines")),
+    ];
+    let stored = std::fs::read_to_string(repository("tests/fixtures/released/stored-4.yaml")).unwrap();
+    let stored = objects(&fills.iter().fold(stored, |text, (name, value)| text.replace(name, value)));
+    for object in &stored {
+        cluster.admin.apply(object).ok();
+        if object["status"].is_object() {
+            cluster.admin.merge(&format!("{}/status", path_of(object)), &json!({"status": object["status"]})).ok();
+        }
+        assert_opens_whole(&cluster, object);
+    }
+
+    let flags = ["--nfd", "--measured-boot", "--attestation-max-age=87600h", "--rule-removal-delay=1s"];
+    let _controller = cluster.controller(&[&nfd::WRITABLE[..], &flags].concat());
+    let labels = |node| [MACHINE, SECURE_BOOT, BOOTED].map(|key| cluster.label(node, key));
+    until_equal(|| labels("measured"), ["attested", "true", "true"]);
+    until_equal(|| labels("contested"), ["unproven", "-", "-"]);
+    cluster.until_label("revoked", REVOKED, "true");
+    cluster.until_label("agentless", VERIFIED, "false");
+    let explained = |node| cluster.plugin(&["explain", node], "").stdout;
+    assert!(explained("measured").contains("CN=Example signer"));
+    assert!(explained("contested").contains("sha256:3333"));
+    assert!(explained("agentless").contains(FROM_OBJECT));
+    assert!(cluster.findings().contains("pci.0302_10de went from 8 to 7"));
+    let listed = cluster.plugin(&["machines", "-o", "json"], "").ok();
+    assert!(listed.contains("2026-12-20T00:00:00Z"), "{listed}");
 }
