@@ -11,9 +11,9 @@ use crate::ingest::{Code, Refusal, report};
 use crate::telemetry::Telemetry;
 use crate::{pki, query};
 
-/// Each takes up to 100 kB, and only 32 can have a call to the API server under way.
+/// Each takes up to 100 kB, and only 16 can have a call to the API server under way.
 /// The rest wait, in the waiting room and then in the kernel's backlog.
-const MAX_CONNECTIONS: usize = 64;
+const MAX_CONNECTIONS: usize = 40;
 const MAX_ADMIN_CONNECTIONS: usize = 32;
 
 /// Gives the HTTPS port's connections.

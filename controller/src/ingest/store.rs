@@ -29,7 +29,8 @@ use crate::telemetry::events::Event;
 
 /// An honest agent has news at most twice a minute.
 const WRITES_PER_NODE: Rate = Rate { burst: 30, every: Duration::from_secs(5) };
-const IN_FLIGHT: usize = 16;
+/// Each takes a connection to the API server, of about 70 kB.
+const IN_FLIGHT: usize = 8;
 /// Only another replica, with a report from the same node, can get in between.
 const ATTEMPTS: usize = 4;
 /// Honest rules take a millisecond. After this, the report is stored without its keys, and the leader adds them.

@@ -41,7 +41,9 @@ pub fn routes(index: &Arc<Index>, telemetry: &Telemetry) -> Router {
     let metrics = move || {
         let (mut last, start) = (lock(&last), Instant::now());
         if start >= last.0 {
-            let page = render(&index, &telemetry).into();
+            // A page can have half a megabyte. The next one takes the last one's place, and does not grow by copying.
+            let bytes = std::mem::take(&mut last.1).len();
+            let page = render(&index, &telemetry, String::with_capacity(bytes + bytes / 4)).into();
             *last = (start + (start.elapsed() * REUSE).saturating_sub(Duration::from_millis(100)), page);
         }
         std::future::ready(([(CONTENT_TYPE, OPEN_METRICS)], last.1.clone()))
@@ -50,7 +52,7 @@ pub fn routes(index: &Arc<Index>, telemetry: &Telemetry) -> Router {
 }
 
 /// In the OpenMetrics text format.
-fn render(index: &Arc<Index>, telemetry: &Telemetry) -> String {
+fn render(index: &Arc<Index>, telemetry: &Telemetry, mut text: String) -> String {
     let nodes = Labelled::<Gauge>::default();
     let (mut counts, machines) = (BTreeMap::new(), Labelled::<Gauge>::default());
     let without_agent = Gauge::<i64>::default();
@@ -82,7 +84,6 @@ fn render(index: &Arc<Index>, telemetry: &Telemetry) -> String {
     all.register_collector(Box::new(LastReports(Arc::clone(index))));
     let is_ready = i64::from(telemetry.readiness.waiting().is_empty());
     all.register("ready", "Whether this replica is ready", ConstGauge::new(is_ready));
-    let mut text = String::new();
     encode(&mut text, &all).expect("a string takes any write");
     text
 }

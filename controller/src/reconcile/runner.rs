@@ -19,6 +19,8 @@ const BACKOFF: Backoff = Backoff { first: Duration::from_millis(250), cap: Durat
 /// The delay queue refuses a delay of years. A job that is run early only asks for the rest of its delay.
 const LONGEST_DELAY: Duration = Duration::from_hours(24);
 
+const KEPT_ROOM: usize = 256;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Outcome {
     /// With the time after which the job must run again even if nothing triggers it.
@@ -77,6 +79,10 @@ impl<K: Clone + Eq + Hash> Schedule<K> {
         }
         if let Some(delay) = delay {
             self.add(key, after(delay), false);
+        }
+        // The room that every Node of a large cluster takes is needed only now and then.
+        if self.states.is_empty() && self.states.capacity() > KEPT_ROOM {
+            (self.states, self.queue) = (HashMap::new(), DelayQueue::new());
         }
     }
 }

@@ -2,8 +2,10 @@
 //! shared entry costs eight bytes.
 
 use std::collections::{BTreeMap, HashSet};
+use std::fmt;
 use std::sync::Arc;
 
+use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 type Pair = Arc<(Box<str>, Box<str>)>;
@@ -15,6 +17,11 @@ const MOST_FOR_A_SCAN: usize = 48;
 pub struct Pairs(Arc<[Pair]>);
 
 impl Pairs {
+    /// All that are empty share one allocation.
+    fn of_sorted(pairs: Vec<Pair>) -> Self {
+        if pairs.is_empty() { Self::default() } else { Self(pairs.into()) }
+    }
+
     pub fn get(&self, key: &str) -> Option<&str> {
         // Most keys differ in length, so for a Node's few labels this compares fewer bytes than a binary search.
         let index = if self.0.len() <= MOST_FOR_A_SCAN {
@@ -36,7 +43,7 @@ impl Pairs {
     /// The entries whose keys pass.
     #[must_use]
     pub fn filter(&self, passes: impl Fn(&str) -> bool) -> Self {
-        Self(self.0.iter().filter(|pair| passes(&pair.0)).cloned().collect())
+        Self::of_sorted(self.0.iter().filter(|pair| passes(&pair.0)).cloned().collect())
     }
 
     /// A copy in which each key has the given value, or is removed.
@@ -64,8 +71,15 @@ impl Pairs {
 /// Of two entries with one key, the later is kept.
 impl<K: Into<Box<str>>, V: Into<Box<str>>> FromIterator<(K, V)> for Pairs {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
-        let sorted: BTreeMap<Box<str>, Box<str>> = entries.into_iter().map(|(k, v)| (k.into(), v.into())).collect();
-        Self(sorted.into_iter().map(Arc::new).collect())
+        let mut pairs: Vec<Pair> =
+            entries.into_iter().map(|(key, value)| Arc::new((key.into(), value.into()))).collect();
+        // The API server and the agent send them sorted.
+        if !pairs.is_sorted_by(|a, b| a.0 < b.0) {
+            pairs.reverse();
+            pairs.sort_by(|a, b| a.0.cmp(&b.0));
+            pairs.dedup_by(|a, b| a.0 == b.0);
+        }
+        Self::of_sorted(pairs)
     }
 }
 
@@ -77,7 +91,21 @@ impl Serialize for Pairs {
 
 impl<'de> Deserialize<'de> for Pairs {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self(BTreeMap::deserialize(deserializer)?.into_iter().map(Arc::new).collect()))
+        deserializer.deserialize_map(PairsVisitor)
+    }
+}
+
+struct PairsVisitor;
+
+impl<'de> Visitor<'de> for PairsVisitor {
+    type Value = Pairs;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Pairs, A::Error> {
+        std::iter::from_fn(|| map.next_entry::<Box<str>, Box<str>>().transpose()).collect()
     }
 }
 
@@ -90,6 +118,9 @@ pub struct Pool {
 
 impl Pool {
     pub fn share(&mut self, pairs: &mut Pairs) {
+        if pairs.is_empty() {
+            return;
+        }
         for pair in Arc::make_mut(&mut pairs.0) {
             if let Some(shared) = self.pairs.get(pair) {
                 *pair = Arc::clone(shared);

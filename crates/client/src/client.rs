@@ -63,12 +63,13 @@ impl Client {
 
     /// Gives the body of a successful answer.
     pub(crate) async fn fetch(&self, request: http::Result<Request<Vec<u8>>>) -> Result<Bytes, ApiError> {
-        self.fetch_at_most(usize::MAX, request).await
+        self.fetch_into(Vec::new(), usize::MAX, request).await
     }
 
-    pub(crate) async fn fetch_at_most(
+    pub(crate) async fn fetch_into(
         &self,
-        bytes: usize,
+        buffer: Vec<u8>,
+        max_bytes: usize,
         request: http::Result<Request<Vec<u8>>>,
     ) -> Result<Bytes, ApiError> {
         let request = request.map_err(|error| ApiError::Refused(error.to_string()))?;
@@ -78,7 +79,7 @@ impl Client {
             loop {
                 match self.open(&call, request.clone()).await {
                     Err(ApiError::Busy { wait, .. }) if retries.next().is_some() => tokio::time::sleep(wait).await,
-                    response => return collect(&call, response?.into_body(), bytes).await,
+                    response => return collect(&call, response?.into_body(), buffer, max_bytes).await,
                 }
             }
         };
@@ -95,7 +96,7 @@ impl Client {
             return Ok(response);
         }
         let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
-        let body = collect(call, response.into_body(), usize::MAX).await?;
+        let body = collect(call, response.into_body(), Vec::new(), usize::MAX).await?;
         let failure = if protobuf::is_protobuf(&body) { protobuf::failure(body.clone()) } else { wire::json(&body) };
         let failure = failure.ok().filter(|failure: &Failure| !failure.message.is_empty());
         let plain =
@@ -112,8 +113,7 @@ pub(crate) fn unreachable(call: &Call, error: &kube::Error) -> ApiError {
 }
 
 /// Each chunk is copied as it comes. Kept as they are, the chunks would each hold one of the connection's buffers.
-async fn collect(call: &Call, mut body: Body, max_bytes: usize) -> Result<Bytes, ApiError> {
-    let mut whole = Vec::new();
+async fn collect(call: &Call, mut body: Body, mut whole: Vec<u8>, max_bytes: usize) -> Result<Bytes, ApiError> {
     while let Some(part) = body.frame().await {
         whole.extend_from_slice(&part.map_err(|error| unreachable(call, &error))?.into_data().unwrap_or_default());
         if whole.len() > max_bytes {

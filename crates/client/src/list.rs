@@ -14,9 +14,9 @@ use crate::protobuf;
 use crate::wire::{self, Page, UnreadPage};
 
 /// Two pages are held at a time. The number of objects in a page is chosen to come near this size.
-const PAGE_BYTES: usize = 2 * 1024 * 1024;
+const PAGE_BYTES: usize = 1024 * 1024;
 /// Large objects can follow small ones. A page that passes this is given up, and a smaller one is asked for.
-const MAX_PAGE_BYTES: usize = 8 * PAGE_BYTES;
+const MAX_PAGE_BYTES: usize = 16 * PAGE_BYTES;
 /// A rule can take a megabyte and a report 64 KiB, so the first page is small.
 const FIRST_PAGE: usize = 16;
 const MAX_PAGE: usize = 500;
@@ -58,7 +58,10 @@ impl<K: DeserializeOwned> Api<K> {
         loop {
             let request = self.page_request(&format!("limit={limit}&continue={}", escape(token))).body(Vec::new());
             // A server may ignore the limit, so the smallest page can have any size.
-            match self.client.fetch_at_most(if limit > 1 { MAX_PAGE_BYTES } else { usize::MAX }, request).await {
+            let max_bytes = if limit > 1 { MAX_PAGE_BYTES } else { usize::MAX };
+            // A buffer that grew by doubling would leave as much again behind.
+            let buffer = Vec::with_capacity(if token.is_empty() { 0 } else { PAGE_BYTES + PAGE_BYTES / 4 });
+            match self.client.fetch_into(buffer, max_bytes, request).await {
                 Err(ApiError::TooLarge(_)) if limit > 1 => limit = limit.div_ceil(FIRST_PAGE),
                 // Starting again from the first page would only add to the load.
                 Err(ApiError::Busy { wait, .. }) if repeats.next().is_some() => tokio::time::sleep(wait).await,

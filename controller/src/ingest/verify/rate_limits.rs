@@ -21,7 +21,7 @@ const PER_HOLDER: Rate = Rate { burst: 60, every: Duration::from_millis(500) };
 const FAILURES_PER_ADDRESS: Rate = Rate { burst: 60, every: Duration::from_millis(500) };
 const FAILURES_IN_ALL: Rate = Rate { burst: 300, every: Duration::from_millis(50) };
 /// Under the burst for an address, so that reviews in flight cannot use it up.
-const IN_FLIGHT: usize = 16;
+const IN_FLIGHT: usize = 8;
 const MAX_WAIT: Duration = Duration::from_secs(15);
 /// The least time between two reads of the cluster's signing keys.
 const KEY_PAUSE: Duration = Duration::from_secs(30);

@@ -151,7 +151,9 @@ impl NodeRecord {
     }
 
     pub(super) fn lacks_revoked_label(&self) -> bool {
-        self.is_revoked() && self.node.label(REVOKED).is_none()
+        // This is asked of every Node at each renewal of the Lease, so the cheap test comes first.
+        let may_be_revoked = self.machine.was_revoked || self.machine.entry().is_some_and(|entry| entry.revoked);
+        may_be_revoked && self.is_revoked() && self.node.label(REVOKED).is_none()
     }
 
     pub fn proof_ends(&self) -> Option<SystemTime> {
