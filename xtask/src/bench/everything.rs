@@ -17,7 +17,7 @@ use super::measured::{self, Machines};
 use super::nfd::{as_sent, enlarge, of_node};
 use super::timed;
 
-const VALUES: [&str; 3] = ["nfd.enabled=true", "writable.labels={example.com/*}", "servingCertificates.approve=true"];
+const VALUES: [&str; 2] = ["nfd.enabled=true", "servingCertificates.approve=true"];
 
 pub fn measure(count: usize) -> Figures {
     let mut figures = Figures::new("Everything on");
