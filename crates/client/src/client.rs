@@ -13,9 +13,7 @@ use nodevouch_process::with_causes;
 use serde::de::DeserializeOwned;
 
 use crate::error::{ApiError, Call, Failure};
-use crate::{protobuf, wire};
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+use crate::{connections, protobuf, wire};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
@@ -37,11 +35,8 @@ impl Client {
     /// This needs a Tokio runtime.
     pub fn new(mut config: Config, options: Options) -> Result<Self, ApiError> {
         nodevouch_process::pem::make_provider_the_default();
-        // kube would try any verb 15 times, so that one call could take minutes.
-        config.default_retry = false;
-        config.connect_timeout = Some(CONNECT_TIMEOUT);
         config.headers.push((USER_AGENT, HeaderValue::from_static(options.user_agent)));
-        match kube::Client::try_from(config.clone()) {
+        match connections::pool(config.clone()) {
             Ok(inner) => Ok(Self { inner, config: Arc::new(config), options }),
             Err(error) => Err(ApiError::Unreachable(format!("the kubeconfig: {}", with_causes(&error)))),
         }
