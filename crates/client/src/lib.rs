@@ -1,6 +1,6 @@
 //! The one Kubernetes client, for the controller and the plugin. It has no stable interface.
 //!
-//! kube gives it credentials and connections. The rest is ours, because kube reads only JSON, and refuses a whole
+//! kube gives it credentials, TLS and proxies. The rest is ours, because kube reads only JSON, and refuses a whole
 //! answer for one byte that is not UTF-8, which any kubelet can put in its Node.
 
 mod api;
