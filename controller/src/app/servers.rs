@@ -11,10 +11,9 @@ use crate::ingest::{Code, Refusal, report};
 use crate::telemetry::Telemetry;
 use crate::{pki, query};
 
-/// Each takes up to 100 kB, and only 16 can have a call to the API server under way.
+/// On each port. Each takes up to 100 kB, and only 16 can have a call to the API server under way.
 /// The rest wait, in the waiting room and then in the kernel's backlog.
-const MAX_CONNECTIONS: usize = 40;
-const MAX_ADMIN_CONNECTIONS: usize = 32;
+const MAX_CONNECTIONS: usize = 32;
 
 /// Gives the HTTPS port's connections.
 pub fn start(
@@ -40,6 +39,6 @@ pub fn start(
     let connections = Connections::new(MAX_CONNECTIONS);
     tokio::spawn(serve::accept(https, Some(tls), routes, Arc::clone(&connections)));
     let admin_routes = query::admin::routes(index, telemetry);
-    tokio::spawn(serve::accept(admin, None, admin_routes, Connections::new(MAX_ADMIN_CONNECTIONS)));
+    tokio::spawn(serve::accept(admin, None, admin_routes, Connections::new(MAX_CONNECTIONS)));
     Ok(connections)
 }

@@ -20,7 +20,7 @@ use crate::api::reader;
 use crate::attestation::agent;
 
 const FLAGS: [&str; 3] = ["--measured-boot", "--attestation-max-age=1h", "--brake-nodes=0"];
-const SCOPE: &str = "example.node-restriction.kubernetes.io/scope";
+const APPROVED: &str = "example.node-restriction.kubernetes.io/boot";
 /// A folder with more logs to try, such as other people's.
 const MORE_LOGS: &str = "NODEVOUCH_TEST_BOOT_LOGS";
 
@@ -50,8 +50,8 @@ fn a_label_follows_the_boot_and_a_new_kernel_takes_none_away() {
     .remove(0);
     rule["spec"]["match"][1]["values"] = json!([keys]);
     rule["spec"]["match"][2]["values"] = json!([hex(&old.pcr(4)), hex(&new.pcr(4))]);
-    assert_eq!(cluster.apply_rule("pci", rule["spec"].take()), "Accepted");
-    cluster.until_label("a", SCOPE, "pci");
+    assert_eq!(cluster.apply_rule("approved-boot", rule["spec"].take()), "Accepted");
+    cluster.until_label("a", APPROVED, "approved");
 
     let values = json!({"secure": true, "keys": keys, "image": hex(&old.pcr(4))});
     let api = reader(&cluster, &controller);
@@ -83,7 +83,7 @@ fn a_label_follows_the_boot_and_a_new_kernel_takes_none_away() {
 
     tpm.tool(&format!("pcrextend 7:sha256={}", "1".repeat(64)));
     cluster.until_event("a", "BootUnproven: This node has lost its boot values: its firmware's log does not fit");
-    assert_eq!([SECURE_BOOT, SCOPE, MACHINE].map(|key| cluster.label("a", key)), ["-", "-", "attested"]);
+    assert_eq!([SECURE_BOOT, APPROVED, MACHINE].map(|key| cluster.label("a", key)), ["-", "-", "attested"]);
     drop(running);
 
     tpm.boot(&Log::of_boot(false, "6.2"));
@@ -94,7 +94,7 @@ fn a_label_follows_the_boot_and_a_new_kernel_takes_none_away() {
     });
     tpm.folder.write(&format!("host/{LOG}"), Log::of_boot(false, "6.2").bytes());
     cluster.until_label("a", SECURE_BOOT, "false");
-    assert_eq!(cluster.label("a", SCOPE), "-");
+    assert_eq!(cluster.label("a", APPROVED), "-");
 }
 
 /// What tpm2_eventlog reads in a log.

@@ -14,7 +14,7 @@ const TENANT: &str = "example.node-restriction.kubernetes.io/tenant";
 fn each_runbook_does_what_it_says() {
     let cluster = Cluster::start();
     let controller = cluster.controller(&["--require-machines"]);
-    cluster.apply_rule("tenant", json!({"labels": {TENANT: "${inventory:tenant}"}}));
+    cluster.apply_yaml(&blocks("docs/runbooks.md", "## A handover to another tenant", "yaml")[0]);
     let [first, second, new_board] = [(); 3].map(|()| PretendTpm::new(&cluster));
     let run = |heading: &str, block: usize, node: &str| {
         let commands = &blocks("docs/runbooks.md", heading, "sh")[block];

@@ -74,8 +74,8 @@ impl<'a> Nfd<'a> {
         );
         let left_out = self.problems(
             |code| code == dropped,
-            "if you want this key set, add it to the chart's writable values; NFD sets no taints by default, so \
-             allowing one may evict pods that NFD left alone",
+            "if you want this key set, add it to the chart's writable values. If it is a taint, note that NFD sets \
+             none by default, so allowing it may evict pods that NFD left alone",
         );
         let has_switched = self.status.settings.writes_nfd_keys();
         let differs = if has_switched {
@@ -83,8 +83,8 @@ impl<'a> Nfd<'a> {
         } else {
             "give nfd.config the options of NFD's worker, and see `kubectl nodevouch explain NAME`"
         };
-        let left_alone = "the key stays on these nodes, but new nodes will not get it; check the agent's mounts and nfd.config, \
-             and move any rules in NFD's custom.d folder into nfd.config";
+        let left_alone = "the key stays on these nodes, but new nodes will not get it; check the chart's writable values, \
+             the agent's mounts and nfd.config, and move any rules in NFD's custom.d folder into nfd.config";
         let notes = |outcome: Outcome, are_notes: bool| {
             outcome.map(|all| all.into_iter().map(|finding| if are_notes { finding.note() } else { finding }).collect())
         };
