@@ -30,6 +30,10 @@ spec:
     - jsonPath: .spec.silentSince
       name: Silent since
       type: string
+    - jsonPath: .spec.lostDevices[0].what
+      name: Lost device
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date

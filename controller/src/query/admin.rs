@@ -1,13 +1,15 @@
 //! Probes and metrics.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use axum::Router;
-use axum::body::Bytes;
+use axum::body::{Body, Bytes};
 use axum::routing::get;
+use futures::stream;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use nodevouch_engine::evidence::Machine;
@@ -15,7 +17,7 @@ use nodevouch_engine::outputs::built_in::{bool_value, role_value};
 use nodevouch_engine::time::unix;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::DescriptorEncoder;
-use prometheus_client::encoding::text::encode;
+use prometheus_client::encoding::text::{encode, encode_registry};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
@@ -26,7 +28,7 @@ use crate::telemetry::Telemetry;
 use crate::telemetry::metrics::{Labelled, labels};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-/// Anyone can ask for metrics, and they take time for each node. A page is reused for this many times the time that it took.
+/// Anyone can ask for metrics, and some take time for each node. Those are reused for this many times the time that they took.
 const REUSE: u32 = 20;
 
 pub fn routes(index: &Arc<Index>, telemetry: &Telemetry) -> Router {
@@ -41,18 +43,29 @@ pub fn routes(index: &Arc<Index>, telemetry: &Telemetry) -> Router {
     let metrics = move || {
         let (mut last, start) = (lock(&last), Instant::now());
         if start >= last.0 {
-            // A page can have half a megabyte. The next one takes the last one's place, and does not grow by copying.
+            // This part can have half a megabyte. The next one takes the last one's place, and does not grow by copying.
             let bytes = std::mem::take(&mut last.1).len();
-            let page = render(&index, &telemetry, String::with_capacity(bytes + bytes / 4)).into();
+            let page = of_nodes(&index, String::with_capacity(bytes + bytes / 4)).into();
             *last = (start + (start.elapsed() * REUSE).saturating_sub(Duration::from_millis(100)), page);
         }
-        std::future::ready(([(CONTENT_TYPE, OPEN_METRICS)], last.1.clone()))
+        let parts = [of_replica(&telemetry).into(), last.1.clone()].map(Ok::<Bytes, Infallible>);
+        std::future::ready(([(CONTENT_TYPE, OPEN_METRICS)], Body::from_stream(stream::iter(parts))))
     };
     Router::new().route("/healthz", get(async || "ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics))
 }
 
-/// In the OpenMetrics text format.
-fn render(index: &Arc<Index>, telemetry: &Telemetry, mut text: String) -> String {
+/// The start of the page, in the OpenMetrics text format.
+fn of_replica(telemetry: &Telemetry) -> String {
+    let (mut all, mut text) = (Registry::with_prefix("nodevouch"), String::new());
+    telemetry.metrics.register(&mut all);
+    let is_ready = i64::from(telemetry.readiness.waiting().is_empty());
+    all.register("ready", "Whether this replica is ready", ConstGauge::new(is_ready));
+    encode_registry(&mut text, &all).expect("a string takes any write");
+    text
+}
+
+/// The rest of it.
+fn of_nodes(index: &Arc<Index>, mut text: String) -> String {
     let nodes = Labelled::<Gauge>::default();
     let (mut counts, machines) = (BTreeMap::new(), Labelled::<Gauge>::default());
     let without_agent = Gauge::<i64>::default();
@@ -77,13 +90,10 @@ fn render(index: &Arc<Index>, telemetry: &Telemetry, mut text: String) -> String
         nodes.get_or_create(&labels(verdict)).set(count);
     }
     let mut all = Registry::with_prefix("nodevouch");
-    telemetry.metrics.register(&mut all);
     all.register("nodes", "Nodes, by verdict", nodes);
     all.register("machines", "Nodes that have a NodeMachine, by state", machines);
     all.register("nodes_without_agent", "Unverified Nodes that can run no agent", without_agent);
     all.register_collector(Box::new(LastReports(Arc::clone(index))));
-    let is_ready = i64::from(telemetry.readiness.waiting().is_empty());
-    all.register("ready", "Whether this replica is ready", ConstGauge::new(is_ready));
     encode(&mut text, &all).expect("a string takes any write");
     text
 }

@@ -85,6 +85,7 @@ pub enum Credential {
 #[kube(printcolumn(name = "Credential", type_ = "string", json_path = ".spec.credential"))]
 #[kube(printcolumn(name = "Node UID", type_ = "string", json_path = ".spec.nodeUID"))]
 #[kube(printcolumn(name = "Silent since", type_ = "string", json_path = ".spec.silentSince"))]
+#[kube(printcolumn(name = "Lost device", type_ = "string", json_path = ".spec.lostDevices[0].what", priority = 1))]
 #[kube(printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"))]
 // Otherwise `managedFields` names every fact, which nearly doubles the object.
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]

@@ -18,6 +18,7 @@ use super::nfd::{as_sent, enlarge, of_node};
 use super::timed;
 
 const VALUES: [&str; 2] = ["nfd.enabled=true", "servingCertificates.approve=true"];
+const SERVING: [&str; 2] = ["--approve-serving-certificates", "--serving-name-pattern=ip-.*"];
 
 pub fn measure(count: usize) -> Figures {
     let mut figures = Figures::new("Everything on");
@@ -31,7 +32,7 @@ pub fn measure(count: usize) -> Figures {
     timed("Making their NodeFeatures", || {
         drop(in_parallel(count, |index| succeeded(&cluster.admin.apply(&object(index)))))
     });
-    let flags = [&WRITABLE[..], &measured::FLAGS, &join::FLAGS, &["--nfd", "--approve-serving-certificates"]].concat();
+    let flags = [&WRITABLE[..], &measured::FLAGS, &join::FLAGS, &["--nfd"], &SERVING].concat();
     let mut controller = cluster.controller(&flags);
 
     enlarge(cluster);

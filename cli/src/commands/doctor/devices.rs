@@ -5,6 +5,7 @@ use nodevouch_client::Object;
 use serde::Deserialize;
 
 use super::check::{Outcome, Snapshot, warning};
+use crate::input::Source;
 use crate::output::shell_word;
 
 /// All that this needs of a NodeReport.
@@ -29,6 +30,14 @@ struct Spec {
 
 pub fn lost(snapshot: &Snapshot<'_>) -> Outcome {
     let mut findings = Vec::new();
+    // One column takes the API server far less time than the reports do.
+    if let Source::Cluster(cluster) = snapshot.source {
+        let column =
+            cluster.call("listing nodereports", cluster.client.api::<NodeReport>("").columns(["Lost device"], 0));
+        if column.map_err(|error| error.to_string())?.iter().all(|[lost]| lost.is_empty()) {
+            return Ok(findings);
+        }
+    }
     let add = |Stored { metadata: Metadata { name }, spec }| {
         if spec.lost.is_empty() || snapshot.node(&name).is_none_or(|node| node.uid != spec.node_uid) {
             return;
