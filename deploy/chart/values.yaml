@@ -136,10 +136,10 @@ controller:
   replicas: 2
   # -- The priority class of its pods
   priorityClassName: system-cluster-critical
-  # -- Requests and limits, which fit 5,000 nodes
+  # -- Requests and limits, which fit 5,000 nodes with every feature on
   resources:
-    requests: {cpu: 25m, memory: 64Mi}
-    limits: {memory: 128Mi}
+    requests: {cpu: 20m, memory: 80Mi}
+    limits: {memory: 160Mi}
   # -- Where the controller may run. Those nodes can get its token, so choose nodes that you trust
   nodeSelector:
     kubernetes.io/os: linux

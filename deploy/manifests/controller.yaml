@@ -146,10 +146,10 @@ spec:
             timeoutSeconds: 5
           resources:
             limits:
-              memory: 128Mi
+              memory: 160Mi
             requests:
-              cpu: 25m
-              memory: 64Mi
+              cpu: 20m
+              memory: 80Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
