@@ -25,6 +25,14 @@ pub const JOIN: [&str; 3] =
     [GUARD, "join.enabled=true", r"controller.nodeSelector.node-role\.kubernetes\.io/control-plane="];
 pub const FLAGS: [&str; 2] = ["--join-guard", "--join"];
 
+impl Options {
+    /// The oldest version has no admission policies.
+    pub fn for_policies() -> Self {
+        let version = if default_version() == KUBERNETES[2] { KUBERNETES[1] } else { default_version() };
+        Self { version, ..Self::default() }
+    }
+}
+
 impl Cluster {
     /// With kubeadm's bindings, the chart's rights and policies for these values, and kube-controller-manager's approver
     /// and signer under their own account.
@@ -37,10 +45,9 @@ impl Cluster {
         cluster
     }
 
-    /// The oldest version has no admission policies.
     pub fn start_for_policies() -> Self {
         if default_version() == KUBERNETES[2] {
-            Self::bare(&Options { version: KUBERNETES[1], ..Options::default() }).with_nodevouch()
+            Self::bare(&Options::for_policies()).with_nodevouch()
         } else {
             Self::start()
         }

@@ -9,7 +9,7 @@ use crate::outputs::{STARTUP, new_node, taints};
 
 #[test]
 fn a_denied_key_costs_that_key_alone_and_is_named() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_for_policies();
     let allow = cluster.allow_only(
         "!('example.com/denied' in object.metadata.labels) && object.spec.?taints == oldObject.spec.?taints",
     );
@@ -40,7 +40,7 @@ fn a_denied_key_costs_that_key_alone_and_is_named() {
 
 #[test]
 fn the_startup_taint_stays_while_a_rules_taint_is_denied() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_for_policies();
     let allow = cluster.allow_only("!object.spec.?taints.orValue([]).exists(t, t.key == 'example.com/t')");
     let controller = cluster.controller(&["--writable-taints=example.com/*"]);
     cluster.apply_rule("t", json!({"taints": [{"key": "example.com/t", "effect": "NoSchedule"}]}));
@@ -55,7 +55,7 @@ fn the_startup_taint_stays_while_a_rules_taint_is_denied() {
 
 #[test]
 fn a_change_that_a_webhook_undoes_is_reported_and_tried_again() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_for_policies();
     let allow = cluster.undo_spec_changes();
     cluster.add_node("control", kubeadm_marks());
     cluster.add_node("worker", json!({}));

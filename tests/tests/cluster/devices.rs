@@ -28,7 +28,7 @@ fn write_server(cluster: &Cluster) {
 
 #[test]
 fn the_example_labels_taints_and_counts_a_large_gpu_server_and_pods_on_it_cause_no_write() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_for_policies();
     cluster.confine(&WRITABLE_VALUES);
     let controller = cluster.controller(&WRITABLE_FLAGS);
     write_server(&cluster);

@@ -60,7 +60,7 @@ fn bytes_that_are_no_text_stop_nothing() {
 /// Protobuf can say the year 36812, which the API server writes into JSON and cannot read back.
 #[test]
 fn a_node_with_a_time_that_json_cannot_hold_still_loses_a_protected_label() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_for_policies();
     cluster.confine(&crate::outputs::WRITABLE_VALUES);
     let mut controller = cluster.controller(&crate::outputs::WRITABLE_FLAGS);
     // Its resource cannot be written to such a status, which must hold up nothing else.

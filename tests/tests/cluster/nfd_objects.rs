@@ -72,7 +72,7 @@ fn an_object_labels_its_node_with_or_without_an_agent_and_the_plugin_and_prune_k
 
 #[test]
 fn the_policy_lets_a_pod_write_only_the_objects_of_its_own_node() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_for_policies();
     cluster.enable_nfd(&["policy.bindNodeFeatures=true", "policy.nodeFeatureWriters={vendor/operator}"]);
     cluster.add_namespace("vendor");
     let grant = [

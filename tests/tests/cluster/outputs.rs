@@ -42,7 +42,7 @@ fn all_three(value: &str) -> Value {
 }
 
 fn confined() -> Cluster {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_for_policies();
     cluster.confine(&WRITABLE_VALUES);
     cluster
 }

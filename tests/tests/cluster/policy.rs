@@ -15,7 +15,7 @@ fn with_taints(keys: &[&str]) -> Value {
 
 #[test]
 fn the_controllers_token_can_change_what_is_ours_and_nothing_else() {
-    let cluster = Cluster::bare(&Options { checks_owners: false, ..Options::default() }).with_nodevouch();
+    let cluster = Cluster::bare(&Options { checks_owners: false, ..Options::for_policies() }).with_nodevouch();
     drop(cluster.controller(&[]));
     let is_noted = || cluster.findings().contains("ControllerNotConfined");
     assert!(is_noted());
@@ -70,7 +70,7 @@ fn the_controllers_token_can_change_what_is_ours_and_nothing_else() {
 #[test]
 fn settings_from_extra_arguments_hostile_nodes_and_prune_work_under_it() {
     let flags = ["--startup-taint=example.org/new", "--mark-unschedulable"];
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_for_policies();
     cluster.confine(&[&format!("controller.extraArgs={{{}}}", flags.join(",")), "writable.labels={example.com/*}"]);
     let many = |prefix: &str| (0..25_000).map(|n| (format!("{prefix}{n}"), json!(""))).collect::<Map<_, _>>();
     cluster.add_node("labels", with_labels(json!(many("x").into_iter().chain(many("y")).collect::<Map<_, _>>())));
@@ -94,7 +94,7 @@ fn settings_from_extra_arguments_hostile_nodes_and_prune_work_under_it() {
 
 #[test]
 fn reserved_labels_are_refused_to_kubelets_alone() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_for_policies();
     cluster.confine(&["policy.reserveLabels=true"]);
     cluster.add_node("a", json!({}));
     let (kubelet, path) = (cluster.kubelet("a"), format!("{NODES}/a?dryRun=All"));
@@ -118,7 +118,7 @@ fn the_policy_and_the_flow_schema_are_rendered_only_where_they_are_served() {
 
 #[test]
 fn the_overlay_confines_the_controller_and_renews_its_lease_apart_from_its_patches() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_for_policies();
     cluster.run("kubectl", &["apply", "-k", repository("deploy/confined").to_str().unwrap()], "").ok();
     cluster.add_node("a", json!({}));
     let (client, cordon) = (cluster.as_controller(), json!({"spec": {"unschedulable": true}}));

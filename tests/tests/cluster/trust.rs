@@ -89,7 +89,7 @@ fn a_revocation_outlasts_its_entry_and_a_restart_but_not_its_node_or_a_new_entry
 
 #[test]
 fn the_controllers_token_can_make_no_secret_but_its_own() {
-    let cluster = Cluster::start();
+    let cluster = Cluster::start_for_policies();
     cluster.confine(&[]);
     let create = |name: &str, kind: &str| {
         let annotations = json!({"kubernetes.io/service-account.name": "nodevouch-agent"});
