@@ -3,6 +3,7 @@
 mod json;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use nodevouch::{Address, NodeView, Taint, Verdict, classify_view};
 
@@ -58,7 +59,7 @@ impl Node {
     }
 
     /// Of two conditions with one type, the first counts.
-    pub fn read_conditions<T: Into<Box<str>>>(all: impl DoubleEndedIterator<Item = (T, T)>) -> Pairs {
+    pub fn read_conditions<T: Into<Arc<str>> + Into<Box<str>>>(all: impl DoubleEndedIterator<Item = (T, T)>) -> Pairs {
         all.rev().collect()
     }
 
@@ -92,7 +93,9 @@ impl Node {
 
     /// Shares memory with the other Nodes that have the same labels, annotations, conditions or resources.
     pub fn share(&mut self, pool: &mut Pool) {
-        for pairs in [&mut self.labels, &mut self.annotations, &mut self.conditions, &mut self.resources] {
+        // They have its hostname.
+        pool.share_entries(&mut self.labels);
+        for pairs in [&mut self.annotations, &mut self.conditions, &mut self.resources] {
             pool.share(pairs);
         }
     }

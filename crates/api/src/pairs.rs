@@ -1,14 +1,18 @@
 //! A small sorted map of strings whose entries can be shared. Labels and facts repeat from node to node, and a
 //! shared entry costs eight bytes.
 
-use std::collections::{BTreeMap, HashSet};
+use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-type Pair = Arc<(Box<str>, Box<str>)>;
+use crate::SharedValues;
+
+type Entry = (Arc<str>, Box<str>);
+type Pair = Arc<Entry>;
 
 const MOST_FOR_A_SCAN: usize = 48;
 
@@ -56,7 +60,7 @@ impl Pairs {
                 None => all.remove(key),
             };
         }
-        Self(all.into_values().collect())
+        Self::of_sorted(all.into_values().collect())
     }
 
     pub fn len(&self) -> usize {
@@ -69,7 +73,7 @@ impl Pairs {
 }
 
 /// Of two entries with one key, the later is kept.
-impl<K: Into<Box<str>>, V: Into<Box<str>>> FromIterator<(K, V)> for Pairs {
+impl<K: Into<Arc<str>>, V: Into<Box<str>>> FromIterator<(K, V)> for Pairs {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(entries: I) -> Self {
         let mut pairs: Vec<Pair> =
             entries.into_iter().map(|(key, value)| Arc::new((key.into(), value.into()))).collect();
@@ -105,33 +109,44 @@ impl<'de> Visitor<'de> for PairsVisitor {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Pairs, A::Error> {
-        std::iter::from_fn(|| map.next_entry::<Box<str>, Box<str>>().transpose()).collect()
+        /// A plain `Cow` is always read into a copy.
+        #[derive(Deserialize)]
+        struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+        let entries = std::iter::from_fn(|| map.next_entry::<Key<'de>, Box<str>>().transpose());
+        entries.map(|entry| entry.map(|(Key(key), value)| (key, value))).collect()
     }
 }
 
-/// The entries in use.
+/// The maps, entries and keys in use.
 #[derive(Debug, Default)]
 pub struct Pool {
-    pairs: HashSet<Pair>,
-    after_last_sweep: usize,
+    maps: SharedValues<[Pair]>,
+    entries: Entries,
+}
+
+#[derive(Debug, Default)]
+struct Entries {
+    pairs: SharedValues<Entry>,
+    keys: SharedValues<str>,
 }
 
 impl Pool {
     pub fn share(&mut self, pairs: &mut Pairs) {
-        if pairs.is_empty() {
-            return;
+        if !pairs.is_empty() {
+            self.maps.share_with_parts(&mut pairs.0, |all| self.entries.share(all));
         }
-        for pair in Arc::make_mut(&mut pairs.0) {
-            if let Some(shared) = self.pairs.get(pair) {
-                *pair = Arc::clone(shared);
-            } else {
-                self.pairs.insert(Arc::clone(pair));
-            }
-        }
-        // Sweeping each time it has grown by a quarter takes constant time for each entry.
-        if self.pairs.len() > self.after_last_sweep + self.after_last_sweep / 4 + 1024 {
-            self.pairs.retain(|pair| Arc::strong_count(pair) > 1);
-            self.after_last_sweep = self.pairs.len();
+    }
+
+    /// For a map that no other is likely to equal.
+    pub fn share_entries(&mut self, pairs: &mut Pairs) {
+        self.entries.share(&mut pairs.0);
+    }
+}
+
+impl Entries {
+    fn share(&mut self, all: &mut Arc<[Pair]>) {
+        for pair in Arc::make_mut(all) {
+            self.pairs.share_with_parts(pair, |pair| self.keys.share_with_parts(&mut Arc::make_mut(pair).0, |_| ()));
         }
     }
 }
@@ -141,16 +156,32 @@ mod tests {
     use super::*;
 
     #[test]
-    fn equal_entries_are_shared_and_unused_ones_are_let_go() {
+    fn equal_maps_entries_and_keys_are_shared() {
         let mut pool = Pool::default();
-        let mut kept = Pairs::from_iter([("b", "old"), ("a", "1"), ("b", "2")]);
-        pool.share(&mut kept);
-        for n in 0..10_000 {
-            let mut passing = Pairs::from_iter([("a".to_owned(), "1".to_owned()), ("c".to_owned(), n.to_string())]);
-            pool.share(&mut passing);
-            assert!(Arc::ptr_eq(&kept.0[0], &passing.0[0]));
+        let [first, equal, other] = ["2", "2", "3"].map(|value| {
+            let mut pairs = Pairs::from_iter([("b", "old"), ("a", "1"), ("b", value)]);
+            pool.share(&mut pairs);
+            assert_eq!(pairs.iter().collect::<Vec<_>>(), [("a", "1"), ("b", value)]);
+            pairs.0
+        });
+        assert!(Arc::ptr_eq(&first, &equal));
+        assert!(Arc::ptr_eq(&first[0], &other[0]));
+        assert!(Arc::ptr_eq(&first[1].0, &other[1].0));
+    }
+
+    /// A kubelet can give a condition a status of a megabyte, and another at each write.
+    #[test]
+    fn few_bytes_are_kept_of_what_is_no_longer_used() {
+        for (count, bytes) in [(20_000, 50), (100, 100_000)] {
+            let (mut pool, mut kept, mut dropped) = (Pool::default(), Pairs::from_iter([("a", "1")]), Vec::new());
+            pool.share(&mut kept);
+            for n in 0..count {
+                let mut pairs = Pairs::from_iter([("a", "1".to_owned()), ("b", format!("{n}{}", "x".repeat(bytes)))]);
+                pool.share(&mut pairs);
+                assert!(Arc::ptr_eq(&kept.0[0], &pairs.0[0]));
+                dropped.push(Arc::downgrade(&pairs.0[1]));
+            }
+            assert!(bytes * dropped.iter().filter(|pair| pair.strong_count() > 0).count() <= 300_000);
         }
-        assert!(pool.pairs.len() < 2000);
-        assert_eq!(kept.iter().collect::<Vec<_>>(), [("a", "1"), ("b", "2")]);
     }
 }

@@ -1,7 +1,7 @@
 //! Values that repeat from node to node, kept once.
 
 use std::collections::HashSet;
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 use std::ops::Deref;
 use std::sync::Arc;
 
@@ -45,29 +45,63 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Shared<T> {
 
 /// The values in use.
 #[derive(Debug)]
-pub struct SharedValues<T> {
-    values: HashSet<Shared<T>>,
-    after_last_sweep: usize,
+pub struct SharedValues<T: ?Sized> {
+    values: HashSet<Arc<T>>,
+    /// Since the last sweep. A count would not do, since a node chooses how large its values are.
+    added_bytes: usize,
 }
 
-impl<T> Default for SharedValues<T> {
+/// A sweep is due when this much has been added for each value, so sweeping takes constant time for each byte.
+const SWEEP_BYTES_FOR_EACH: usize = 16;
+const LEAST_SWEEP_BYTES: usize = 16 * 1024;
+
+impl<T: ?Sized> Default for SharedValues<T> {
     fn default() -> Self {
-        Self { values: HashSet::new(), after_last_sweep: 0 }
+        Self { values: HashSet::new(), added_bytes: 0 }
     }
 }
 
 impl<T: Eq + Hash> SharedValues<T> {
     /// Replaces the value with an equal one that is in use, if there is one.
     pub fn share(&mut self, value: &mut Shared<T>) {
+        self.share_with_parts(&mut value.0, |_| ());
+    }
+}
+
+impl<T: Eq + Hash + ?Sized> SharedValues<T> {
+    /// `share_parts` is called for a value that is not in use yet.
+    pub(crate) fn share_with_parts(&mut self, value: &mut Arc<T>, share_parts: impl FnOnce(&mut Arc<T>)) {
         if let Some(shared) = self.values.get(value) {
-            *value = shared.clone();
+            *value = Arc::clone(shared);
             return;
         }
-        self.values.insert(value.clone());
-        // Sweeping each time it has grown by a quarter takes constant time for each value.
-        if self.values.len() > self.after_last_sweep + self.after_last_sweep / 4 + 64 {
-            self.values.retain(|value| Arc::strong_count(&value.0) > 1);
-            self.after_last_sweep = self.values.len();
+        share_parts(value);
+        self.values.insert(Arc::clone(value));
+        self.added_bytes += ByteCount::of(value);
+        if self.added_bytes > LEAST_SWEEP_BYTES + SWEEP_BYTES_FOR_EACH * self.values.len() {
+            self.values.retain(|value| Arc::strong_count(value) > 1);
+            self.added_bytes = 0;
         }
+    }
+}
+
+/// Weighs a value by the bytes that a hash of it would read.
+struct ByteCount(usize);
+
+impl ByteCount {
+    fn of(value: &impl Hash) -> usize {
+        let mut count = Self(0);
+        value.hash(&mut count);
+        count.0
+    }
+}
+
+impl Hasher for ByteCount {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0 += bytes.len();
+    }
+
+    fn finish(&self) -> u64 {
+        self.0 as u64
     }
 }

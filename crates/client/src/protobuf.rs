@@ -3,6 +3,8 @@
 //! The tags are those of `generated.proto` in `k8s.io/api/core/v1` and `k8s.io/apimachinery`, and only what
 //! nodevouch reads is named. Text is read as bytes: a kubelet can store any, and one node must not fail a list.
 
+use std::borrow::Cow;
+
 use jiff::Timestamp;
 use nodevouch::Address;
 use nodevouch_api::Pairs;
@@ -161,8 +163,8 @@ fn time(time: &Time) -> Option<String> {
     Some(Timestamp::from_second(seconds).ok()?.to_string())
 }
 
-fn pairs(all: &[Pair]) -> impl DoubleEndedIterator<Item = (String, String)> {
-    all.iter().map(|pair| (text(&pair.key), text(&pair.value)))
+fn pairs(all: &[Pair]) -> impl DoubleEndedIterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+    all.iter().map(|pair| (String::from_utf8_lossy(&pair.key), String::from_utf8_lossy(&pair.value)))
 }
 
 fn resources(all: &[Resource]) -> Pairs {
@@ -187,7 +189,7 @@ fn convert(Node { metadata, spec, status }: Node) -> nodevouch_api::Node {
         unschedulable: spec.unschedulable,
         taints: spec.taints.iter().map(taint).collect(),
         conditions: nodevouch_api::Node::read_conditions(pairs(&status.conditions)),
-        addresses: pairs(&status.addresses).map(|(kind, address)| Address::new(kind, address)).collect(),
+        addresses: pairs(&status.addresses).map(|(kind, address)| Address::new(kind.into(), address.into())).collect(),
         kubelet_version: text(&status.info.kubelet_version),
         resources: nodevouch_api::Node::read_resources(&resources(&status.capacity), &resources(&status.allocatable)),
     }
