@@ -50,7 +50,7 @@ impl ClusterRules {
             .unwrap_or_else(|| {
                 let catalog =
                     catalog(rules.iter().filter(|rule| is_in_force(rule)).cloned(), &Arc::new(settings.clone()), "");
-                let keys = rule_set(&catalog, &OwnedKeys::new(), NodeRecord::NONE, &[], SystemTime::now()).keys;
+                let keys = rule_set(&catalog, &OwnedKeys::new(), &[], &[], SystemTime::now()).keys;
                 (String::new(), StoredKeys { keys, ..StoredKeys::default() })
             });
         let rules = rules.into_iter().map(|rule| (rule.metadata.name.clone(), rule)).collect();
@@ -80,10 +80,10 @@ impl ClusterRules {
         Ok(())
     }
 
-    pub fn add_objects_to(&self, records: &mut [NodeRecord]) {
-        for record in records {
-            record.objects = self.objects.of(record.node.name());
-        }
+    /// The records with their NodeFeatures, as a review takes them.
+    pub fn with_objects(&self, records: Vec<NodeRecord>) -> Vec<Arc<NodeRecord>> {
+        let add = |record: NodeRecord| NodeRecord { objects: self.objects.of(record.node.name()), ..record };
+        records.into_iter().map(add).map(Arc::new).collect()
     }
 
     /// So that the set shows where the rules end up.

@@ -9,6 +9,14 @@ fn reporting(name: &str, labels: Value, facts: Value) -> [Value; 2] {
 }
 
 #[test]
+fn preview_points_to_measured_boot_where_no_node_has_a_boot_value() {
+    let terms = json!([{"boot": "secure", "operator": "In", "values": ["true"]}]);
+    let rule = [rule("secure", json!({"match": terms, "labels": {"secure": "true"}}))];
+    let preview = plugin("rules preview", stream(&[&reporting("a", json!({}), json!({}))[..], &rule].concat()));
+    assert!(preview.stderr.contains("which no node reports; it needs measured boot"), "{preview:?}");
+}
+
+#[test]
 fn preview_shows_each_change_and_explain_the_term_that_decided() {
     let terms = json!([{"fact": "os.id", "operator": "Exists"}, {"fact": "os.misspelt", "operator": "DoesNotExist"}]);
     let rule = [rule("os", json!({"match": terms, "labels": {"os": "${fact:os.id}"}, "adopt": true}))];

@@ -121,7 +121,7 @@ impl Store {
         record.see_report(Some(CachedReport::whole(report).into()), self.index.settings.report_grace, clock::now());
         let evaluation = timeout(EVALUATION_WAIT, self.evaluator.evaluate(nfd, &record)).await.ok()?.ok()??;
         if !self.index.read(Cluster::is_leading) {
-            nfd.forget_others(NodeRecord::NONE);
+            nfd.forget_others(&[]);
         }
         Some(rules.first_keys(&record, evaluation))
     }

@@ -11,7 +11,7 @@ use std::time::{Instant, SystemTime};
 use nodevouch_api::rule::RuleObject;
 use nodevouch_api::settings::Settings;
 use nodevouch_engine::brake::Brakes;
-use nodevouch_engine::evidence::{Cluster, Event, NodeRecord};
+use nodevouch_engine::evidence::{Cluster, Event};
 use nodevouch_engine::plan::{Catalog, Inputs, LiveRead, Step, plan, review};
 use nodevouch_engine::rules::Loader;
 use serde_json::json;
@@ -28,7 +28,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         rules: loader.rules,
         ..Catalog::default()
     };
-    let rules = review(&catalog, &Default::default(), NodeRecord::NONE, &[], now).set;
+    let rules = review(&catalog, &Default::default(), &[], &[], now).set;
     let mut wanted = rules.wanted.clone();
     wanted.facts.extend(settings.fact_labels.iter().cloned());
 

@@ -7,7 +7,6 @@
 //! Keys are stored before any Node is written by them, and dropped only once no Node has them, so a crash at any
 //! point leaves no label unowned.
 
-use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 use std::time::SystemTime;
@@ -69,7 +68,7 @@ pub struct PendingReview {
 impl PendingReview {
     /// `records` must be taken after this was made. A write that an earlier set has planned is then either still under
     /// way or in them.
-    pub fn run(self, records: &[impl Borrow<NodeRecord>]) -> Review {
+    pub fn run(self, records: &[Arc<NodeRecord>]) -> Review {
         review(&self.catalog, &self.keys, records, &self.in_flight, self.now)
     }
 }

@@ -202,7 +202,7 @@ fn findings(differences: &Differences, fix: &str) -> Vec<Finding> {
 fn compare(snapshot: &Snapshot<'_>, status: &Status, mut rules: ClusterRules) -> Result<Comparison> {
     rules.read_feature_rules(snapshot.source)?;
     let (mut found, now) = (Comparison::default(), SystemTime::now());
-    let set = rule_set(&rules.catalog(now)?, &rules.stored.keys, NodeRecord::NONE, &[], now);
+    let set = rule_set(&rules.catalog(now)?, &rules.stored.keys, &[], &[], now);
     let Some(nfd) = &set.nfd else { return Ok(found) };
     let mut unreported: BTreeSet<_> = snapshot.nodes.iter().map(Node::name).collect();
     let mut without_agent = Vec::new();

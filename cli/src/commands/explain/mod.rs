@@ -58,7 +58,7 @@ pub fn run(flags: &Flags, source: &Source, name: &str) -> Result<bool> {
     let Status { settings, mut pending_requests, .. } =
         installation.status().unwrap_or_else(|_| Status { settings: permissive_settings(), ..Status::default() });
     pending_requests.retain(|request| request.node == node.name);
-    let mut records = records_with_inventory(source, &nodes, &reports, &settings);
+    let records = records_with_inventory(source, &nodes, &reports, &settings);
     let rules = source.list::<RuleObject>("", "");
     match (&rules, &reports) {
         (Err(error @ Error::Forbidden(_)), _) => note(format!("the rules are left out: {error}")),
@@ -72,7 +72,7 @@ pub fn run(flags: &Flags, source: &Source, name: &str) -> Result<bool> {
     if let Err(error) = rules.read_feature_rules(source) {
         note(format!("NFD mode is left out: {error}"));
     }
-    rules.add_objects_to(&mut records);
+    let records = rules.with_objects(records);
     let record = records.iter().find(|record| record.node.name == node.name).expect("each Node has a record");
     let is_unheard = verdict.verified == Some(false) || verdict.silent_since.is_some();
     let stored = history::stored(source, node);

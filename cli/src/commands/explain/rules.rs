@@ -1,6 +1,7 @@
 //! What the rules make of a node, by the controller's own plan for it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use nodevouch_api::nfd::rule_name;
@@ -43,7 +44,7 @@ pub struct NfdResult {
 }
 
 /// `record` is one of `records`.
-pub fn explain(rules: &ClusterRules, records: &[NodeRecord], record: &NodeRecord) -> Result<RulesResult> {
+pub fn explain(rules: &ClusterRules, records: &[Arc<NodeRecord>], record: &NodeRecord) -> Result<RulesResult> {
     let now = SystemTime::now();
     let (catalog, mut brakes, mut keys) = (rules.catalog(now)?, rules.brakes(), Vec::new());
     // Only this Node is evaluated, so that a slow rule does not make this slow.

@@ -197,7 +197,7 @@ fn check_against_nodes(candidates: &[Candidate], built: &mut [Built], records: &
         let objects: Vec<RuleObject> =
             built.iter().flatten().flatten().filter_map(|object| serde_json::from_value(json!(object)).ok()).collect();
         let catalog = catalog(objects, &permissive_settings().into(), "");
-        let set = rule_set(&catalog, &OwnedKeys::new(), NodeRecord::NONE, &[], SystemTime::now());
+        let set = rule_set(&catalog, &OwnedKeys::new(), &[], &[], SystemTime::now());
         let (mut differs, mut gains) = (BTreeMap::<_, Vec<_>>::new(), BTreeSet::new());
         for record in records {
             let (node, state) = (&*record.node, NodeState::new(record, None));

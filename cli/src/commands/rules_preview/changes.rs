@@ -1,6 +1,7 @@
 //! The changes to Nodes that the files cause.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use nodevouch_api::owned_keys::Output;
@@ -15,7 +16,7 @@ use serde::Serialize;
 pub struct State {
     pub catalog: Catalog,
     pub review: Review,
-    pub records: Vec<NodeRecord>,
+    pub records: Vec<Arc<NodeRecord>>,
     pub now: SystemTime,
 }
 

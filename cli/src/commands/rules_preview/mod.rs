@@ -121,8 +121,8 @@ fn with_nfd_mode(mut settings: Settings, proposal: &Proposal) -> Settings {
     settings
 }
 
-fn state(rules: &ClusterRules, mut records: Vec<NodeRecord>, now: SystemTime) -> Result<State> {
-    rules.add_objects_to(&mut records);
+fn state(rules: &ClusterRules, records: Vec<NodeRecord>, now: SystemTime) -> Result<State> {
+    let records = rules.with_objects(records);
     let catalog = rules.catalog(now)?;
     if let Some(set) = &catalog.nfd {
         nfd::RuleSet::evaluate_all(&Arc::downgrade(set), &records);

@@ -1,6 +1,7 @@
 //! What a preview shows, and its warnings.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use nodevouch_api::owned_keys::Key;
 use nodevouch_api::report::Fact;
@@ -55,7 +56,7 @@ impl Preview {
     ) -> Self {
         let (State { review, records, .. }, settings) = (after, &*after.catalog.settings);
         let mut preview = Self { changes: changes::caused(before, after, new), deleted, ..Self::default() };
-        let subjects: Vec<_> = records.iter().map(Subject::of).collect();
+        let subjects: Vec<_> = records.iter().map(|record| Subject::of(record)).collect();
         for (name, rule) in review.set.rules.accepted().filter(|(name, _)| new.contains(*name)) {
             preview.warn_of_terms(name, rule, inventory);
             if !subjects.is_empty() {
@@ -104,7 +105,7 @@ impl Preview {
     fn warn_of_nfd_rule(
         &mut self,
         object: &FeatureRule,
-        records: &[NodeRecord],
+        records: &[Arc<NodeRecord>],
         settings: &Settings,
     ) -> Option<(String, String)> {
         let (name, problems) = (object.owner.object_name(), nfd::problems(object, "", Vec::new(), settings));
@@ -113,8 +114,11 @@ impl Preview {
         for problem in dropped {
             self.warn(NfdProblem::DROPPED, &name, format!("names a key that it cannot set: {}", problem.message));
         }
-        let not_asked =
-            records.iter().filter_map(NodeRecord::report).filter(|report| !report.answers(&object.cost.wanted)).count();
+        let not_asked = records
+            .iter()
+            .filter_map(|record| record.report())
+            .filter(|report| !report.answers(&object.cost.wanted))
+            .count();
         if not_asked > 0 {
             let message = format!(
                 "reads features that {not_asked} agents have not been asked for yet; they are unknown there until the \
@@ -176,7 +180,9 @@ impl Preview {
                 );
                 self.warn("NotAskedYet", name, message);
             } else if !readings.iter().any(|reading| matches!(reading, Fact::Known(_))) {
-                let cause = if readings.iter().all(Fact::is_unknown) {
+                let cause = if matches!(operand, Operand::Boot(_)) {
+                    "it needs measured boot, and `kubectl nodevouch explain NODE` says why a node has no boot values"
+                } else if readings.iter().all(Fact::is_unknown) {
                     "it is unknown on each, for want of a report or of a source that the agent can read"
                 } else {
                     "it is absent, so check its spelling"

@@ -55,8 +55,6 @@ pub struct NodeRecord {
 }
 
 impl NodeRecord {
-    pub const NONE: &[Self] = &[];
-
     /// `stored` is the report under this Node's name, whatever its UID.
     pub fn new(node: Arc<Node>, stored: Option<Arc<CachedReport>>, grace: Duration, now: SystemTime) -> Self {
         let version = node.resource_version.as_str().into();

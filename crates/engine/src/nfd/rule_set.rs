@@ -1,6 +1,5 @@
 //! All that NFD mode evaluates a Node by: the config, the NodeFeatureRules, and those whose removal delay runs.
 
-use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::SystemTime;
@@ -201,10 +200,10 @@ impl RuleSet {
     }
 
     /// Evaluates every Node, unless the set is dropped meanwhile.
-    pub fn evaluate_all(set: &Weak<Self>, records: &[impl Borrow<NodeRecord>]) {
+    pub fn evaluate_all(set: &Weak<Self>, records: &[Arc<NodeRecord>]) {
         for record in records {
             let Some(set) = set.upgrade() else { return };
-            set.evaluate(record.borrow());
+            set.evaluate(record);
         }
         if let Some(set) = set.upgrade() {
             set.remembered().has_all_nodes = true;
@@ -216,8 +215,8 @@ impl RuleSet {
     }
 
     /// Forgets the evaluations that these records do not need. Tells whether there is room for all that they do.
-    pub fn forget_others(&self, records: &[impl Borrow<NodeRecord>]) -> bool {
-        let in_use = records.iter().filter_map(|record| self.digest_of(record.borrow())).collect();
+    pub fn forget_others(&self, records: &[Arc<NodeRecord>]) -> bool {
+        let in_use = records.iter().filter_map(|record| self.digest_of(record)).collect();
         let mut remembered = self.remembered();
         remembered.keep_only(&in_use);
         !remembered.is_full()

@@ -29,7 +29,7 @@ impl RuleSet {
         };
         let mut by_name = Vec::new();
         for name in entry.rules.iter().filter(|_| !entry.unnamed && !went_with_crd) {
-            by_name.extend(self.offer_of(name, (key, entry), subject, resolution).map(|offer| (name, offer)));
+            by_name.extend(self.offer_of(name, (key, entry), current, subject, resolution).map(|offer| (name, offer)));
         }
         by_name.extend(entry.held_by.iter().map(|name| (name, keeps(Why::Refused, name))));
         by_name.extend(entry.former_rules.iter().map(|(name, former)| (name, keeps(Why::Delay(former.until), name))));
@@ -59,10 +59,11 @@ impl RuleSet {
         &'a self,
         name: &'a str,
         (key, entry): (&'a Key, &OwnedKey),
+        current: Option<&str>,
         subject: &Subject<'_>,
         resolution: &mut Resolution<'a>,
     ) -> Option<Offer<'a>> {
-        let (owner, current) = (Owner::Cluster(name), outputs::read(subject.node, key));
+        let owner = Owner::Cluster(name);
         let keeps =
             |why, may_have_set_it| Some(Offer::Keeps { hold: Hold { why, owner: Some(owner) }, may_have_set_it });
         let Some((rule, template)) =

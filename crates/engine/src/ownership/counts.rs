@@ -1,6 +1,5 @@
 //! What the owners make of the whole cluster.
 
-use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -74,13 +73,13 @@ impl RuleCounts {
 impl RuleSet {
     pub fn count(
         &self,
-        records: &[impl Borrow<NodeRecord>],
+        records: &[Arc<NodeRecord>],
         evaluation: impl Fn(&NodeRecord) -> Option<Arc<Evaluation>>,
     ) -> Counts {
         let objects: Vec<_> =
             self.nfd.iter().flat_map(|rules| rules.catalog.objects.keys()).map(|name| rule_name(name)).collect();
         let mut counts = Counts::default();
-        for record in records.iter().map(Borrow::<NodeRecord>::borrow) {
+        for record in records {
             let (node, state) = (&*record.node, NodeState::new(record, evaluation(record)));
             let resolution = self.resolve(&state, node, |_| true);
             for name in self.rules.0.keys() {

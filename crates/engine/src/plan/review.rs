@@ -1,6 +1,5 @@
 //! From the rules as they are listed, and the keys as they are stored, to the set that Nodes are planned by.
 
-use std::borrow::Borrow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -44,18 +43,18 @@ pub struct Review {
 pub fn rule_set(
     catalog: &Catalog,
     owned: &OwnedKeys,
-    records: &[impl Borrow<NodeRecord>],
+    records: &[Arc<NodeRecord>],
     in_flight: &[Arc<RuleSet>],
     now: SystemTime,
 ) -> RuleSet {
-    let (settings, records) = (&catalog.settings, || records.iter().map(Borrow::borrow));
+    let settings = &catalog.settings;
     // A value that NFD mode has set is no one else's, or a node's file could have a rule refused.
     let has = |record: &NodeRecord, key: &Key| {
         let is_on_own_list = || record.nfd_keys.as_ref().is_some_and(|keys| keys.expand().contains_key(key));
         outputs::is_present(&record.node, key) && !(settings.writes_nfd_keys() && is_on_own_list())
     };
-    let is_on_a_node = |key: &Key| records().any(|record| has(record, key));
-    let is_left_to_remove = |key: &Key| records().any(|record| has(record, key) && !record.is_kubelets(key, None));
+    let is_on_a_node = |key: &Key| records.iter().any(|record| has(record, key));
+    let is_left_to_remove = |key: &Key| records.iter().any(|record| has(record, key) && !record.is_kubelets(key, None));
     let mut set = if let Some(crd_uid) = &catalog.crd_uid {
         let rules = accept(&catalog.rules, owned, crd_uid, is_on_a_node);
         let situation = Situation {
@@ -93,7 +92,7 @@ fn may_be_written(key: &Key, in_flight: &[Arc<RuleSet>]) -> bool {
 pub fn review(
     catalog: &Catalog,
     owned: &OwnedKeys,
-    records: &[impl Borrow<NodeRecord>],
+    records: &[Arc<NodeRecord>],
     in_flight: &[Arc<RuleSet>],
     now: SystemTime,
 ) -> Review {

@@ -61,7 +61,8 @@ pub fn catalog(named: &[(&str, Value)], settings: &Settings) -> Catalog {
 pub fn set_beside(specs: &[Value], nodes: &[NodeRecord], settings: &Settings) -> RuleSet {
     let names: Vec<_> = (0..specs.len()).map(|index| format!("r{index:03}")).collect();
     let named: Vec<_> = names.iter().map(String::as_str).zip(specs.iter().cloned()).collect();
-    review(&catalog(&named, settings), &OwnedKeys::new(), nodes, &[], at(0)).set
+    let nodes: Vec<_> = nodes.iter().cloned().map(Arc::new).collect();
+    review(&catalog(&named, settings), &OwnedKeys::new(), &nodes, &[], at(0)).set
 }
 
 pub fn set(specs: &[Value]) -> RuleSet {

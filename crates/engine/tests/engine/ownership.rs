@@ -28,7 +28,7 @@ impl Owned {
     fn changes(&mut self, rules: &[(&str, Value)], second: u64) -> String {
         let (node, mut catalog) = (node(&json!({"metadata": {"labels": {"k": "old"}}})), catalog(rules, &settings()));
         catalog.tombstones.extend(self.tombstone.map(|tombstone| ("a".to_owned(), tombstone)));
-        let set = review(&catalog, &self.keys, &[record(&node, None)], &[], at(second)).set;
+        let set = review(&catalog, &self.keys, &[record(&node, None).into()], &[], at(second)).set;
         self.keys = set.keys.clone();
         rule_changes(&set, &node, None).to_string()
     }

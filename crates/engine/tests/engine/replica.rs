@@ -168,7 +168,7 @@ impl Replica {
         let mut loader = leader.feature_rule_loader(world.feature_rules_crd.as_deref());
         world.feature_rules.values().for_each(|object| loader.add(object));
         leader.read_feature_rules(loader.finish());
-        let records: Vec<_> = self.cluster.records().cloned().collect();
+        let records = self.cluster.snapshot();
         if let Some(set) = leader.next_feature_rules(now) {
             RuleSet::evaluate_all(&set, &records);
         }

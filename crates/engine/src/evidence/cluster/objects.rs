@@ -1,6 +1,5 @@
 //! Keeps each Node's record in step with its NodeFeatures. Each method gives the Nodes to plan again.
 
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use nodevouch_api::nfd::object::FeatureObject;
@@ -36,8 +35,9 @@ impl Cluster {
             Affected::All => self.names(),
         };
         for name in &names {
-            if let Some(record) = self.nodes.get_mut(name).map(Arc::make_mut) {
-                record.objects = self.objects.of(name);
+            let objects = self.objects.of(name);
+            if let Some(record) = self.record_mut(name) {
+                record.objects = objects;
             }
         }
         names
