@@ -2,9 +2,11 @@
 
 use std::io::Read;
 use std::net::TcpStream;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrIn, bind, connect, socket};
 use nodevouch_process::pem;
 use serde_json::Value;
 use ureq::http::{HeaderMap, Request};
@@ -154,6 +156,15 @@ pub fn tcp_stream(port: u16) -> TcpStream {
     let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
     stream.set_read_timeout(Some(crate::wait::PATIENCE / 3)).unwrap();
     stream
+}
+
+/// From another address on loopback, by its number.
+pub fn tcp_stream_from(address: u16, port: u16) -> TcpStream {
+    let socket = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None).unwrap();
+    let [high, low] = address.to_be_bytes();
+    bind(socket.as_raw_fd(), &SockaddrIn::new(127, 1, high, low, 0)).unwrap();
+    connect(socket.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, port)).unwrap();
+    socket.into()
 }
 
 pub fn tls_config(ca: &str) -> Arc<rustls::ClientConfig> {

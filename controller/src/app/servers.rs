@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::flags::Flags;
 use crate::index::{Index, Watcher};
@@ -11,9 +12,12 @@ use crate::ingest::{Code, Refusal, report};
 use crate::telemetry::Telemetry;
 use crate::{pki, query};
 
-/// On each port. Each takes up to 100 kB, and only 16 can have a call to the API server under way.
-/// The rest wait, in the waiting room and then in the kernel's backlog.
+/// On each port. Each takes up to 100 kB. The rest wait, in the waiting room and then in the kernel's backlog.
 const MAX_CONNECTIONS: usize = 32;
+/// Enough for a handshake with a distant node.
+const HTTPS_MIN_IDLE: Duration = Duration::from_millis(500);
+/// A probe has no handshake, and must get past hundreds of silent addresses within its 3 s.
+const ADMIN_MIN_IDLE: Duration = Duration::from_millis(50);
 
 /// Gives the HTTPS port's connections.
 pub fn start(
@@ -36,9 +40,9 @@ pub fn start(
 
     let (https, admin) = (serve::bind("--listen", flags.listen)?, serve::bind("--admin-listen", flags.admin_listen)?);
     tracing::info!(https = %https.local_addr()?, admin = %admin.local_addr()?, namespace, "listening");
-    let connections = Connections::new(MAX_CONNECTIONS);
+    let connections = Connections::new(MAX_CONNECTIONS, HTTPS_MIN_IDLE);
     tokio::spawn(serve::accept(https, Some(tls), routes, Arc::clone(&connections)));
     let admin_routes = query::admin::routes(index, telemetry);
-    tokio::spawn(serve::accept(admin, None, admin_routes, Connections::new(MAX_CONNECTIONS)));
+    tokio::spawn(serve::accept(admin, None, admin_routes, Connections::new(MAX_CONNECTIONS, ADMIN_MIN_IDLE)));
     Ok(connections)
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use hyper_timeout::TimeoutConnector;
 use hyper_util::client::legacy::Builder;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
@@ -28,9 +29,28 @@ pub(crate) fn pool(mut config: Config) -> Result<kube::Client, kube::Error> {
     let mut tcp = HttpConnector::new();
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
+    // It is shared out among a name's addresses, so that one that is silent leaves time for the next.
     tcp.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    // The pool can go on with a handshake after its call has ended, so the call's timeout is not enough.
+    let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(tcp)?);
+    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
     let mut pool = Builder::new(TokioExecutor::new());
     pool.pool_timer(TokioTimer::new()).http1_max_buf_size(BUFFER_BYTES);
-    let pool = pool.build(config.rustls_https_connector_with_connector(tcp)?);
-    Ok(kube::Client::new(layers.service(pool), config.default_namespace))
+    Ok(kube::Client::new(layers.service(pool.build(connector)), config.default_namespace))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_handshake_that_gets_no_answer_is_given_up() {
+        nodevouch_process::pem::make_provider_the_default();
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let mut config = Config::new(format!("https://{}", silent.local_addr().unwrap()).parse().unwrap());
+        config.root_cert = Some(Vec::new());
+        let client = pool(config).unwrap();
+        let answer = tokio::time::timeout(2 * CONNECT_TIMEOUT, client.apiserver_version()).await;
+        assert!(answer.expect("it still waits").is_err());
+    }
 }

@@ -1,11 +1,14 @@
 //! Lists, a page at a time.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use http::header::ACCEPT;
 use http::request::Builder;
 use http::{HeaderValue, Method};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tokio::time::Instant;
 
 use crate::api::Api;
 use crate::error::ApiError;
@@ -39,13 +42,8 @@ impl<K: DeserializeOwned> Api<K> {
             let UnreadPage { metadata, items, read } = page;
             let bytes: usize = items.iter().map(Bytes::len).sum();
             let limit = (PAGE_BYTES * items.len() / bytes.max(1)).clamp(1, MAX_PAGE);
-            let visit_all = async {
-                for item in items {
-                    visit(read(item).map_err(|cause| self.unreadable(&cause))?);
-                    tokio::task::yield_now().await;
-                }
-                Ok(())
-            };
+            let visit_all =
+                sharing_the_thread(items, |item| read(item).map(&mut visit).map_err(|cause| self.unreadable(&cause)));
             if metadata.next.is_empty() {
                 return visit_all.await.map(|()| metadata.resource_version);
             }
@@ -121,5 +119,44 @@ impl<K: DeserializeOwned> Api<K> {
 
     fn unreadable(&self, cause: &str) -> ApiError {
         ApiError::Unreadable(format!("GET {}: {cause}", self.path))
+    }
+}
+
+/// Lets other tasks run between two items, for up to as long as the items take. Anyone can keep the other tasks busy
+/// with requests, so to let them run after every item would make a list take minutes.
+async fn sharing_the_thread<T, E>(items: Vec<T>, mut work: impl FnMut(T) -> Result<(), E>) -> Result<(), E> {
+    let (start, mut given) = (Instant::now(), Duration::ZERO);
+    for item in items {
+        work(item)?;
+        let now = Instant::now();
+        if 2 * given <= now - start {
+            tokio::task::yield_now().await;
+            given += now.elapsed();
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn other_tasks_get_a_turn_but_slow_ones_do_not_get_one_for_each_item() {
+        let (turns, items) = (Cell::new(0), Cell::new(0));
+        let slow_task = async {
+            while items.get() < 100 {
+                turns.update(|turns| turns + 1);
+                tokio::time::advance(Duration::from_secs(1)).await;
+            }
+        };
+        let list = sharing_the_thread(vec![(); 100], |()| {
+            items.update(|items| items + 1);
+            Ok::<_, ()>(())
+        });
+        assert_eq!(tokio::join!(list, slow_task).0, Ok(()));
+        assert!((1..=3).contains(&turns.get()), "{turns:?}");
     }
 }

@@ -1,5 +1,7 @@
 //! What the API server sends, and how it is read from JSON.
 
+use std::borrow::Cow;
+
 use bytes::Bytes;
 use nodevouch_api::nullable;
 use serde::Deserialize;
@@ -84,9 +86,13 @@ pub(crate) struct Protobuf<K> {
 /// Whoever writes an object can put in its `managedFields` what no parser takes: any bytes, any depth, or a time that
 /// JSON cannot hold. The API server sends that on as it is, and one such object must not cost us a whole list.
 pub(crate) fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
-    let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
-    let parsed = serde_json::from_str(&text).or_else(|_| serde_json::from_str(&without_managed_fields(&text)));
-    parsed.map_err(unreadable)
+    let text = text(bytes);
+    serde_json::from_str(&text).or_else(|_| serde_json::from_str(&without_managed_fields(&text))).map_err(unreadable)
+}
+
+/// Bytes that are no text are left out. A replacement character for each would make a page three times as large.
+fn text(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| bytes.utf8_chunks().map(|chunk| chunk.valid()).collect(), Into::into)
 }
 
 /// The parser's own message could quote the answer, and a TokenReview's holds a token.
@@ -95,9 +101,13 @@ fn unreadable(error: serde_json::Error) -> String {
 }
 
 pub(crate) fn json_page<K: DeserializeOwned>(body: Bytes) -> Result<UnreadPage<K>, String> {
-    let body = if str::from_utf8(&body).is_ok() { body } else { String::from_utf8_lossy(&body).into_owned().into() };
-    let page: Page<&RawValue> = serde_json::from_slice(&body).map_err(unreadable)?;
-    let items = page.items.iter().map(|item| body.slice_ref(item.get().as_bytes())).collect();
+    let text = text(&body);
+    let page: Page<&RawValue> = serde_json::from_str(&text).map_err(unreadable)?;
+    let keep = |item: &[u8]| match text {
+        Cow::Borrowed(_) => body.slice_ref(item),
+        Cow::Owned(_) => Bytes::copy_from_slice(item),
+    };
+    let items = page.items.iter().map(|item| keep(item.get().as_bytes())).collect();
     Ok(UnreadPage { metadata: page.metadata, items, read: |item| json(&item) })
 }
 
@@ -125,4 +135,16 @@ pub(crate) fn json_frame<K: DeserializeOwned>(line: &[u8]) -> Result<Frame<K>, S
         return Ok(Frame::Failed(json(object)?));
     }
     Frame::new(&event.r#type, json::<Versioned>(object)?.metadata.resource_version, || json(object))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_page_with_bytes_that_are_no_text_is_read_and_does_not_grow() {
+        let body = [&br#"{"metadata": {}, "items": ["a"#[..], &[0xff; 1000], "é\", \"b\"]}".as_bytes()].concat();
+        let UnreadPage { items, read, .. } = json_page::<String>(body.into()).unwrap();
+        assert_eq!(items.into_iter().map(|item| read(item).unwrap()).collect::<Vec<_>>(), ["aé", "b"]);
+    }
 }

@@ -2,12 +2,10 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::os::fd::AsRawFd;
 use std::time::Instant;
 
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, SockaddrIn, bind, connect, socket};
 use nodevouch_api::labels::{CONTROL_PLANE, VERIFIED};
-use nodevouch_harness::client::{tcp_stream, tls_stream};
+use nodevouch_harness::client::{tcp_stream, tcp_stream_from, tls_stream};
 use nodevouch_harness::cluster::{Options, TokenSigning};
 use nodevouch_harness::nodes::{NODES, with_labels};
 use nodevouch_harness::proxy::Proxy;
@@ -121,28 +119,39 @@ fn an_answer_that_leaves_a_body_unread_says_that_the_connection_ends() {
     assert!(accepted.status == 200 && !accepted.headers.contains_key("connection"), "{accepted:?}");
 }
 
-/// First come, first served would take the probes' port ten seconds to get through these.
+/// First come, first served would take ten seconds to get through these.
 #[test]
 fn silent_connections_from_one_address_keep_no_other_waiting() {
     let cluster = Cluster::start();
     let controller = cluster.controller(&[]);
-    let from_elsewhere = |_| {
-        let socket = socket(AddressFamily::Inet, SockType::Stream, SockFlag::SOCK_CLOEXEC, None).unwrap();
-        bind(socket.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 2, 0)).unwrap();
-        connect(socket.as_raw_fd(), &SockaddrIn::new(127, 0, 0, 1, controller.admin_port)).unwrap();
-        TcpStream::from(socket)
-    };
-    let silent: Vec<_> = (0..600).map(from_elsewhere).collect();
-    let mut probe = tcp_stream(controller.admin_port);
-    probe.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
-    assert!(until_closed(probe).contains("200 OK"));
+    let silent: Vec<_> = (0..600).map(|_| tcp_stream_from(1, controller.port)).collect();
+    assert!(say(&cluster, &controller, "GET /none HTTP/1.0\r\n\r\n").contains("NoSuchRoute"));
     let is_waiting = |stream: &&TcpStream| {
         stream
             .set_nonblocking(true)
             .and_then(|()| stream.peek(&mut [0]))
             .is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
     };
-    assert!(silent.iter().filter(is_waiting).count() > 100, "the probe was answered only after the flood");
+    assert!(silent.iter().filter(is_waiting).count() > 100, "the request was answered only after the flood");
+}
+
+#[test]
+fn a_node_whose_bodies_stall_holds_only_a_few_connections() {
+    let cluster = Cluster::start();
+    let controller = cluster.controller(&[]);
+    let token = cluster.join("a");
+    let head =
+        format!("POST /v1/report HTTP/1.1\r\nhost: x\r\nauthorization: Bearer {token}\r\ncontent-length: 9\r\n\r\n");
+    let bundle = cluster.bundle();
+    let stall = |_| {
+        let mut stream = tls_stream(controller.port, &bundle);
+        stream.write_all(head.as_bytes()).unwrap();
+        stream
+    };
+    let answers: Vec<_> = in_parallel(10, stall).into_iter().map(until_closed).collect();
+    let count = |code| answers.iter().filter(|answer| answer.contains(code)).count();
+    assert_eq!((count("BodyTimeout"), count("TooManyRequests")), (4, 6), "{answers:?}");
+    cluster.report(&controller, &token, json!({})).ok();
 }
 
 #[test]

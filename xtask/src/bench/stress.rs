@@ -1,14 +1,15 @@
-//! The controller under a hot kubelet, slow clients and a relist, and the change of leader.
+//! The controller under a hot kubelet, slow clients, floods and a relist, and the change of leader.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nodevouch_api::labels::CONTROL_PLANE;
-use nodevouch_harness::client::{metric, tcp_stream, tls_stream};
+use nodevouch_harness::client::{metric, tcp_stream, tcp_stream_from, tls_stream};
 use nodevouch_harness::nodes::NODES;
 use nodevouch_harness::process::Signal;
-use nodevouch_harness::{Controller, in_parallel, until};
+use nodevouch_harness::wait::PATIENCE;
+use nodevouch_harness::{Client, Controller, NAMESPACE, in_parallel, until};
 use serde_json::json;
 
 use super::figures::{Figures, percentile};
@@ -19,6 +20,10 @@ use super::timed;
 pub fn measure(fleet: &mut Fleet, mut controller: Controller, figures: &mut Figures) {
     timed("A kubelet that rewrites its Node without pause", || hot_kubelet(fleet, figures));
     timed("Slow clients", || slow_clients(fleet, &controller));
+    let probe = probe_among_silent_addresses(&controller);
+    figures.add("A probe behind silent connections from 500 addresses", probe, "s").at_most(3.0);
+    let flooded = start_in_a_flood(fleet);
+    figures.add("From a replica's start until it is ready, in a flood of requests for metrics", flooded, "s");
     timed("A relist, after a restart of the API server", || relist(fleet));
     figures
         .add("Peak memory through a restart, slow clients and a relist", controller.process.peak_mib(), "MiB")
@@ -88,6 +93,35 @@ fn slow_clients(fleet: &Fleet, controller: &Controller) {
     let _bodies = in_parallel(500, slow_body);
     let honest = fleet.cluster.https(controller, None).with_token(&fleet.tokens[50]);
     succeeded(&honest.post("/v1/report", &fixtures::report(50)));
+}
+
+fn probe_among_silent_addresses(controller: &Controller) -> f64 {
+    let _silent: Vec<_> = (1..=500).map(|address| tcp_stream_from(address, controller.admin_port)).collect();
+    // A connection that is already open would not have to wait.
+    let kubelet = Client::new(&format!("http://127.0.0.1:{}", controller.admin_port), "", None);
+    timed("A probe", || succeeded(&kubelet.get("/healthz")))
+}
+
+fn start_in_a_flood(Fleet { cluster, .. }: &Fleet) -> f64 {
+    let (mut replica, start) = (cluster.start_controller(&cluster.url, NAMESPACE, &[]), Instant::now());
+    let (port, is_ready) = (replica.admin_port, AtomicBool::new(false));
+    let requests = "GET /metrics HTTP/1.1\r\nhost: x\r\n\r\n".repeat(100) + "GET /metrics HTTP/1.0\r\n\r\n";
+    let flood = || {
+        while !is_ready.load(Ordering::Relaxed) && start.elapsed() < PATIENCE {
+            let mut stream = tcp_stream(port);
+            let _ = stream.write_all(requests.as_bytes()).and_then(|()| io::copy(&mut stream, &mut io::sink()));
+        }
+    };
+    until("it listens", || replica.admin.get("/healthz").status == 200);
+    let seconds = std::thread::scope(|scope| {
+        // With every slot taken, the controller would close each connection after one request.
+        (0..28).for_each(|_| drop(scope.spawn(flood)));
+        let seconds = timed("A start in a flood", || replica.until_ready());
+        is_ready.store(true, Ordering::Relaxed);
+        seconds
+    });
+    replica.process.stop(Signal::SIGTERM);
+    seconds
 }
 
 fn relist(fleet: &mut Fleet) {

@@ -1,29 +1,37 @@
-//! Bounds the open connections. When they are all taken, the one that has been idle longest makes room, so that
-//! holding connections open keeps nobody out.
+//! Bounds the open connections. When they are all taken, the one that has been idle longest makes room.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use http::StatusCode;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::Instant;
 
 use crate::lock::lock;
 
-/// An honest client gets from connecting to a whole request in this time.
-const MIN_IDLE: Duration = Duration::from_millis(500);
+/// Idle connections count as the cause of a wait for this long after one has been closed.
+const AFTER_EVICTION: Duration = Duration::from_secs(1);
 const RECHECK: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 struct Open {
     next_id: u64,
     last_eviction: Option<Instant>,
-    /// Since when each has had no request in hand, and how to end it.
-    by_id: HashMap<u64, (Option<Instant>, Arc<Notify>)>,
+    by_id: HashMap<u64, Connection>,
+}
+
+struct Connection {
+    /// When it got its slot, or its last successful answer. Anyone can get a refusal, so that earns no more time.
+    idle_since: Instant,
+    has_request: bool,
+    end: Arc<Notify>,
 }
 
 pub struct Connections {
     free: Arc<Semaphore>,
     open: Mutex<Open>,
+    min_idle: Duration,
 }
 
 /// One connection's place.
@@ -35,8 +43,9 @@ pub struct Slot {
 }
 
 impl Connections {
-    pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { free: Arc::new(Semaphore::new(limit)), open: Mutex::default() })
+    /// `min_idle` is the time in which an honest client gets from connecting to a whole request.
+    pub fn new(limit: usize, min_idle: Duration) -> Arc<Self> {
+        Arc::new(Self { free: Arc::new(Semaphore::new(limit)), open: Mutex::default(), min_idle })
     }
 
     pub async fn admit(self: &Arc<Self>) -> Slot {
@@ -51,35 +60,44 @@ impl Connections {
         let (mut open, evicted) = (lock(&self.open), Arc::new(Notify::new()));
         let id = open.next_id;
         open.next_id += 1;
-        open.by_id.insert(id, (Some(Instant::now()), Arc::clone(&evicted)));
+        open.by_id.insert(id, Connection { idle_since: Instant::now(), has_request: false, end: Arc::clone(&evicted) });
         Slot { all: Arc::clone(self), id, evicted, _permit: permit }
     }
 
     fn evict(&self) {
         let open = &mut *lock(&self.open);
-        let idle = open.by_id.values().filter_map(|(since, end)| Some(((*since)?, end)));
-        if let Some((_, end)) = idle.min_by_key(|(since, _)| *since).filter(|(since, _)| since.elapsed() >= MIN_IDLE) {
-            end.notify_one();
+        let may_go = |one: &&Connection| !one.has_request && one.idle_since.elapsed() >= self.min_idle;
+        if let Some(longest_idle) = open.by_id.values().filter(may_go).min_by_key(|one| one.idle_since) {
+            longest_idle.end.notify_one();
             open.last_eviction = Some(Instant::now());
         }
     }
 
     /// Whether the wait for a slot is the doing of idle connections, rather than of work.
     pub fn is_full_of_idle(&self) -> bool {
-        lock(&self.open).last_eviction.is_some_and(|time| time.elapsed() < 2 * MIN_IDLE)
+        lock(&self.open).last_eviction.is_some_and(|time| time.elapsed() < AFTER_EVICTION)
     }
 
     /// Ends when no request is in hand.
     pub async fn drained(&self) {
-        while lock(&self.open).by_id.values().any(|(idle_since, _)| idle_since.is_none()) {
+        while lock(&self.open).by_id.values().any(|one| one.has_request) {
             tokio::time::sleep(RECHECK).await;
         }
     }
 }
 
 impl Slot {
-    pub fn set_busy(&self, busy: bool) {
-        lock(&self.all.open).by_id.entry(self.id).and_modify(|entry| entry.0 = (!busy).then(Instant::now));
+    pub fn begin_request(&self) {
+        lock(&self.all.open).by_id.entry(self.id).and_modify(|one| one.has_request = true);
+    }
+
+    pub fn end_request(&self, status: StatusCode) {
+        if let Some(one) = lock(&self.all.open).by_id.get_mut(&self.id) {
+            one.has_request = false;
+            if status.is_success() {
+                one.idle_since = Instant::now();
+            }
+        }
     }
 
     pub fn is_crowded(&self) -> bool {
@@ -90,5 +108,26 @@ impl Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         lock(&self.all.open).by_id.remove(&self.id);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn only_a_successful_request_earns_a_connection_more_time() {
+        for (status, expected) in [(StatusCode::OK, 19), (StatusCode::UNAUTHORIZED, 10), (StatusCode::NOT_FOUND, 10)] {
+            let (connections, start) = (Connections::new(1, Duration::from_secs(10)), Instant::now());
+            let first = connections.admit().await;
+            let hold = async move {
+                tokio::time::sleep(Duration::from_secs(9)).await;
+                first.begin_request();
+                first.end_request(status);
+                first.evicted.notified().await;
+            };
+            tokio::join!(connections.admit(), hold);
+            assert_eq!(start.elapsed().as_secs(), expected, "{status}");
+        }
     }
 }

@@ -136,9 +136,11 @@ async fn serve_http(
         request.extensions_mut().insert(Arc::clone(&peer));
         let (routes, slot) = (routes.clone(), Arc::clone(slot));
         Box::pin(async move {
-            slot.set_busy(true);
+            slot.begin_request();
+            // hyper would answer 16 pipelined requests before it let another task run.
+            tokio::task::yield_now().await;
             let Ok(mut response) = routes.oneshot(request).await;
-            slot.set_busy(false);
+            slot.end_request(response.status());
             // hyper hangs up on an unread body, and a client that is not told so loses its next request.
             let may_be_unread = has_body && !(is_post && response.status().is_success());
             // A client that never pauses would never be idle for long enough to make room.

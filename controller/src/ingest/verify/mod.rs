@@ -19,6 +19,7 @@ use nodevouch_client::Client;
 pub use reader::Listed;
 
 use self::lookup::NodeLookup;
+use self::rate_limits::InHand;
 use self::reader::Readers;
 use self::review::Reviewer;
 use super::refusal::{Code, Refusal};
@@ -33,6 +34,7 @@ const AGENT_ACCOUNT: &str = "nodevouch-agent";
 pub struct VerifiedNode {
     node: Arc<Node>,
     credential: Credential,
+    _in_hand: InHand,
 }
 
 impl VerifiedNode {
@@ -82,7 +84,7 @@ impl Verifier {
         } else {
             (self.by_certificate(peer).await?, Credential::KubeletCertificate)
         };
-        Ok(VerifiedNode { node, credential })
+        Ok(VerifiedNode { _in_hand: self.reviewer.limits.take_in_hand(&node.name)?, node, credential })
     }
 
     async fn by_token(&self, token: &str, peer: &Peer) -> Result<Arc<Node>, Refusal> {

@@ -3,7 +3,7 @@
 //! A credential that the cluster signed waits under its own holder's limit. Only the rest share their address's.
 
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use nodevouch_client::Client;
@@ -18,6 +18,8 @@ use crate::lock::lock;
 
 /// An agent needs one in five minutes. This leaves room for retries and for a person trying things.
 const PER_HOLDER: Rate = Rate { burst: 60, every: Duration::from_millis(500) };
+/// A request whose body stalls keeps its connection for 5 s. An agent sends one at a time.
+const REQUESTS_IN_HAND: usize = 4;
 const FAILURES_PER_ADDRESS: Rate = Rate { burst: 60, every: Duration::from_millis(500) };
 const FAILURES_IN_ALL: Rate = Rate { burst: 300, every: Duration::from_millis(50) };
 /// Under the burst for an address, so that reviews in flight cannot use it up.
@@ -30,6 +32,14 @@ struct Limits {
     holders: Limiter<String>,
     addresses: Limiter<IpAddr>,
     all: Limiter<()>,
+    /// The node of each request in hand. There is at most one for each open connection.
+    in_hand: Vec<Weak<str>>,
+}
+
+/// A request counts as in hand until this is dropped.
+#[derive(Debug)]
+pub struct InHand {
+    _node: Arc<str>,
 }
 
 pub struct RateLimits {
@@ -66,6 +76,7 @@ impl RateLimits {
             holders: Limiter::new(PER_HOLDER),
             addresses: Limiter::new(FAILURES_PER_ADDRESS),
             all: Limiter::new(FAILURES_IN_ALL),
+            in_hand: Vec::new(),
         };
         Self { keys, unknown_key, limits: Mutex::new(limits), in_flight: Semaphore::new(IN_FLIGHT) }
     }
@@ -73,6 +84,16 @@ impl RateLimits {
     pub fn for_holder(&self, account: &str, place: &str) -> Result<(), Refusal> {
         let taken = lock(&self.limits).holders.take(format!("{place} {account}"), Instant::now());
         taken.map_err(|wait| Refusal::too_many("requests with one node's or pod's credential", wait))
+    }
+
+    pub fn take_in_hand(&self, node: &str) -> Result<InHand, Refusal> {
+        let (in_hand, node) = (&mut lock(&self.limits).in_hand, Arc::<str>::from(node));
+        in_hand.retain(|other| other.strong_count() > 0);
+        if in_hand.iter().filter_map(Weak::upgrade).filter(|other| *other == node).count() >= REQUESTS_IN_HAND {
+            return Err(Refusal::too_many("requests from one node at a time", PER_HOLDER.every));
+        }
+        in_hand.push(Arc::downgrade(&node));
+        Ok(InHand { _node: node })
     }
 
     pub async fn for_token(&self, token: &str, address: IpAddr) -> Result<Ticket<'_>, Refusal> {
