@@ -12,9 +12,10 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::{Value, json};
 
 use crate::client::{Client, path_of};
-use crate::cluster::helm;
+use crate::cluster::{Options, helm};
 use crate::nodes::{NODES, with_labels};
 use crate::process::output;
+use crate::tools::{KUBERNETES, default_version};
 use crate::{Cluster, NAMESPACE, repository, until};
 
 const API: &str = "admissionregistration.k8s.io/v1";
@@ -24,7 +25,23 @@ fn node_updates() -> Value {
     json!([{"operations": ["UPDATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": ["nodes"]}])
 }
 
+/// The oldest version has no admission policies.
+fn has_policies(version: &str) -> bool {
+    version != KUBERNETES[2]
+}
+
+impl Options {
+    pub fn for_policies() -> Self {
+        let version = if has_policies(default_version()) { default_version() } else { KUBERNETES[1] };
+        Self { version, ..Self::default() }
+    }
+}
+
 impl Cluster {
+    pub fn start_for_policies() -> Self {
+        Self::start_with(Options::for_policies())
+    }
+
     /// A client with the controller's own token.
     pub fn as_controller(&self) -> Client {
         self.admin.with_token(&self.token(NAMESPACE, "nodevouch-controller", &[]))
@@ -47,6 +64,11 @@ impl Cluster {
         helm.arg(repository("deploy/chart")).args(values.iter().map(|value| format!("--set={value}")));
         self.apply_yaml(&output(&mut helm, "").ok());
         self.until_admission(&json!({"metadata": {"finalizers": ["example.com/x"]}}), true);
+    }
+
+    /// As [`Self::confine`], but with the RBAC alone on a version that has no policies.
+    pub fn confine_if_possible(&self, values: &[&str]) {
+        if has_policies(self.version) { self.confine(values) } else { self.apply_rbac(NAMESPACE, values) }
     }
 
     /// Denies the controller every update of a Node for which this CEL expression is false. Gives what ends that.

@@ -52,7 +52,11 @@ impl DerefMut for Cluster {
 impl Cluster {
     /// With nodevouch's CRDs and RBAC.
     pub fn start() -> Self {
-        Self::set_up(Setup { options: Options::default(), has_nodevouch: true })
+        Self::start_with(Options::default())
+    }
+
+    pub fn start_with(options: Options) -> Self {
+        Self::set_up(Setup { options, has_nodevouch: true })
     }
 
     pub fn bare(options: &Options) -> Self {

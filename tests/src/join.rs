@@ -9,12 +9,11 @@ use rcgen::CertificateParams;
 use serde_json::{Value, json};
 
 use crate::certificates::{client, new_key};
-use crate::cluster::{Options, helm};
+use crate::cluster::helm;
 use crate::nodes::name_of;
 use crate::pretend_tpm::PretendTpm;
 use crate::process::output;
 use crate::programs::program;
-use crate::tools::{KUBERNETES, default_version};
 use crate::{Client, Cluster, NAMESPACE, repository, until, until_equal};
 
 pub const REQUESTS: &str = "/apis/certificates.k8s.io/v1/certificatesigningrequests";
@@ -24,14 +23,6 @@ pub const GUARD: &str = "join.guard=true";
 pub const JOIN: [&str; 3] =
     [GUARD, "join.enabled=true", r"controller.nodeSelector.node-role\.kubernetes\.io/control-plane="];
 pub const FLAGS: [&str; 2] = ["--join-guard", "--join"];
-
-impl Options {
-    /// The oldest version has no admission policies.
-    pub fn for_policies() -> Self {
-        let version = if default_version() == KUBERNETES[2] { KUBERNETES[1] } else { default_version() };
-        Self { version, ..Self::default() }
-    }
-}
 
 impl Cluster {
     /// With kubeadm's bindings, the chart's rights and policies for these values, and kube-controller-manager's approver
@@ -43,14 +34,6 @@ impl Cluster {
         cluster.until_guarded(true);
         cluster.start_signer(&["--controllers=csrapproving,csrsigning"]);
         cluster
-    }
-
-    pub fn start_for_policies() -> Self {
-        if default_version() == KUBERNETES[2] {
-            Self::bare(&Options::for_policies()).with_nodevouch()
-        } else {
-            Self::start()
-        }
     }
 
     pub fn join_objects(&self, values: &[&str]) -> String {
@@ -146,6 +129,14 @@ pub fn request(name: &str, parameters: &CertificateParams) -> Value {
         "request": BASE64_STANDARD.encode(pem(parameters)),
     });
     json!({"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": {"name": name}, "spec": spec})
+}
+
+pub fn serving_request(name: &str, parameters: &CertificateParams) -> Value {
+    let spec = json!({
+        "signerName": "kubernetes.io/kubelet-serving", "usages": ["digital signature", "server auth"],
+        "request": BASE64_STANDARD.encode(pem(parameters)),
+    });
+    json!({"metadata": {"name": name}, "spec": spec})
 }
 
 impl PretendTpm {

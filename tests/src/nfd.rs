@@ -35,12 +35,7 @@ pub fn feature_object(namespace: &str, node: &str, spec: Value) -> Value {
 impl Cluster {
     /// With the chart's RBAC and policy for `nfd.enabled` and these values, and with the rules' CRD.
     pub fn enable_nfd(&self, values: &[&str]) {
-        let values = [&["nfd.enabled=true"], values].concat();
-        if self.version.starts_with("1.25") {
-            self.apply_rbac(crate::NAMESPACE, &values)
-        } else {
-            self.confine(&values)
-        }
+        self.confine_if_possible(&[&["nfd.enabled=true"], values].concat());
         self.apply_nfd_crd();
     }
 

@@ -3,7 +3,7 @@
 use nodevouch_api::labels::{MACHINE, VERIFIED};
 use nodevouch_harness::nodes::{MACHINES, NODES, REPORTS, merge, node};
 use nodevouch_harness::process::output;
-use nodevouch_harness::{Cluster, NAMESPACE, blocks, objects, until, until_equal};
+use nodevouch_harness::{Cluster, blocks, objects, until, until_equal};
 use serde_json::{Value, json};
 
 use crate::api::reader;
@@ -136,11 +136,7 @@ fn a_node_that_registers_with_a_rules_label_takes_no_pod_until_it_has_earned_tha
     const PODS: &str = "/api/v1/namespaces/default/pods";
     let (mut cluster, value) = (Cluster::start(), format!("startupTaint={TAINT}"));
     let values = [value.as_str()];
-    if cluster.version.starts_with("1.25") {
-        cluster.apply_rbac(NAMESPACE, &values);
-    } else {
-        cluster.confine(&values);
-    }
+    cluster.confine_if_possible(&values);
     cluster.start_component("kube-scheduler", &[]);
     let controller = cluster.controller(&[&format!("--startup-taint={TAINT}")]);
     cluster.apply_rule(

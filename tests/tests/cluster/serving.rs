@@ -20,10 +20,9 @@ fn parameters(node: &str, names: &[&str]) -> CertificateParams {
 }
 
 fn send(sender: &Client, name: &str, parameters: &CertificateParams, patch: Value) {
-    let pem = parameters.serialize_request(&new_key()).unwrap().pem().unwrap();
-    let mut spec = json!({"signerName": "kubernetes.io/kubelet-serving", "usages": ["digital signature", "server auth"], "request": BASE64_STANDARD.encode(pem)});
-    nodevouch_harness::nodes::merge(&mut spec, patch);
-    sender.post(REQUESTS, &json!({"metadata": {"name": name}, "spec": spec})).ok();
+    let mut request = nodevouch_harness::join::serving_request(name, parameters);
+    nodevouch_harness::nodes::merge(&mut request["spec"], patch);
+    sender.post(REQUESTS, &request).ok();
 }
 
 pub fn ask(cluster: &Cluster, name: &str, node: &str, names: &[&str]) {

@@ -22,22 +22,35 @@ use sha2::{Digest, Sha256};
 use crate::machines::{RACK, apply_rack_rule};
 use crate::outputs::{WRITABLE_FLAGS, WRITABLE_VALUES, outputs};
 
+const RULES_CRD: &str = "nodelabelrules.nodevouch.io";
+
+fn uid(object: &Value) -> String {
+    object["metadata"]["uid"].as_str().unwrap().to_owned()
+}
+
+fn crd_uid(cluster: &Cluster, name: &str) -> String {
+    uid(&cluster.admin.get(&format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{name}")).ok())
+}
+
+/// The sample of a format, with a value for each of its placeholders.
+fn sample(format: u32, fills: &[(&str, String)]) -> String {
+    let text = std::fs::read_to_string(repository(&format!("tests/fixtures/released/stored-{format}.yaml"))).unwrap();
+    fills.iter().fold(text, |text, (name, value)| text.replace(name, value))
+}
+
 #[test]
 fn what_the_first_release_stored_is_read_and_none_of_it_is_rewritten() {
     let cluster = Cluster::start();
     let keys = ["example.com/held", "example.com/orphan", "example.com/deleted", "example.com/dormant"];
     let node = cluster.add_node("a", with_labels(keys.iter().map(|key| (*key, json!("x"))).collect()));
-    let crd =
-        cluster.admin.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodelabelrules.nodevouch.io").ok();
     let ca = Ca::default();
     let fills = [
-        ("NODE_UID", node["metadata"]["uid"].as_str().unwrap().to_owned()),
-        ("CRD_UID", crd["metadata"]["uid"].as_str().unwrap().to_owned()),
+        ("NODE_UID", uid(&node)),
+        ("CRD_UID", crd_uid(&cluster, RULES_CRD)),
         ("CA_CERTIFICATE", BASE64_STANDARD.encode(ca.pem())),
         ("CA_KEY", BASE64_STANDARD.encode(ca.key_pem())),
     ];
-    let stored = std::fs::read_to_string(repository("tests/fixtures/released/stored-1.yaml")).unwrap();
-    cluster.apply_yaml(&fills.iter().fold(stored, |text, (name, value)| text.replace(name, value)));
+    cluster.apply_yaml(&sample(1, &fills));
     let (report, writes) = (cluster.admin.get(&format!("{REPORTS}/a")).ok(), cluster.writes("secrets"));
 
     let controller = cluster.controller(&["--rule-removal-delay=2s"]);
@@ -70,11 +83,7 @@ fn format_2_is_read() {
         "status": {"capacity": {"example.com/k": "1"}, "allocatable": {"example.com/k": "1"}},
     });
     let node = cluster.add_node("a", old);
-    let crd =
-        cluster.admin.get("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodelabelrules.nodevouch.io").ok();
-    let [node_uid, crd_uid] = [&node, &crd].map(|object| object["metadata"]["uid"].as_str().unwrap());
-    let stored = std::fs::read_to_string(repository("tests/fixtures/released/stored-2.yaml")).unwrap();
-    cluster.apply_yaml(&stored.replace("NODE_UID", node_uid).replace("CRD_UID", crd_uid));
+    cluster.apply_yaml(&sample(2, &[("NODE_UID", uid(&node)), ("CRD_UID", crd_uid(&cluster, RULES_CRD))]));
 
     let _controller = cluster.controller(&WRITABLE_FLAGS);
     until_equal(|| outputs(&cluster, "a"), "[example.com/k=4:NoSchedule] 4 4 4");
@@ -89,13 +98,9 @@ fn format_3_is_read() {
     cluster.enable_nfd(&[]);
     let keys = ["old.one", "old.two", "not-ours"].map(|name| format!("feature.node.kubernetes.io/{name}"));
     let node = cluster.add_node("a", with_labels(keys.iter().map(|key| (key, json!("x"))).collect()));
-    let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-    let crd = cluster.admin.get(&format!("{crds}/nodefeaturerules.nfd.k8s-sigs.io")).ok();
-    let [node_uid, crd_uid] = [&node, &crd].map(|object| object["metadata"]["uid"].as_str().unwrap());
-    let heard = BASE64_STANDARD.encode([&Sha256::digest(node_uid)[..6], &HEARD.to_be_bytes()].concat());
-    let stored = std::fs::read_to_string(repository("tests/fixtures/released/stored-3.yaml")).unwrap();
-    let fills = [("NODE_UID", node_uid), ("CRD_UID_START", &format!("'{}'", &crd_uid[..8])), ("LAST_HEARD", &heard)];
-    cluster.apply_yaml(&fills.iter().fold(stored, |text, (name, value)| text.replace(name, value)));
+    let crd_start = format!("'{}'", &crd_uid(&cluster, nodevouch_api::nfd::RULES_CRD)[..8]);
+    let heard = BASE64_STANDARD.encode([&Sha256::digest(uid(&node))[..6], &HEARD.to_be_bytes()].concat());
+    cluster.apply_yaml(&sample(3, &[("NODE_UID", uid(&node)), ("CRD_UID_START", crd_start), ("LAST_HEARD", heard)]));
     let spec = |name: &str| cluster.admin.get(&format!("{REPORTS}/{name}")).json()["spec"].take();
     let secret = || cluster.admin.get(&format!("/api/v1/namespaces/{NAMESPACE}/secrets/nodevouch-attestation")).ok();
     let (mut report, first_secret) = (spec("a"), secret());
@@ -151,22 +156,17 @@ fn format_4_is_read() {
     const FROM_OBJECT: &str = "example.com/from-object";
     let cluster = Cluster::start();
     cluster.enable_nfd(&[]);
-    let uid = |object: Value| object["metadata"]["uid"].as_str().unwrap().to_owned();
-    let node = |name, labels| uid(cluster.add_node(name, with_labels(labels)));
-    let crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-    let crd = |plural| uid(cluster.admin.get(&format!("{crds}/{plural}.nodevouch.io")).ok());
+    let node = |name, labels| uid(&cluster.add_node(name, with_labels(labels)));
     let fills = [
         ("MEASURED_UID", node("measured", json!({}))),
         // Were this label not owned, the rule would be refused with NeedsAdopt.
         ("CONTESTED_UID", node("contested", json!({BOOTED: "true"}))),
         ("AGENTLESS_UID", node("agentless", json!({FROM_OBJECT: "x"}))),
         ("REVOKED_START", node("revoked", json!({}))[..8].to_owned()),
-        ("RULES_UID", crd("nodelabelrules")),
-        ("MACHINES_UID", crd("nodemachines")),
+        ("RULES_UID", crd_uid(&cluster, RULES_CRD)),
+        ("MACHINES_UID", crd_uid(&cluster, "nodemachines.nodevouch.io")),
     ];
-    let stored = std::fs::read_to_string(repository("tests/fixtures/released/stored-4.yaml")).unwrap();
-    let stored = objects(&fills.iter().fold(stored, |text, (name, value)| text.replace(name, value)));
-    for object in &stored {
+    for object in &objects(&sample(4, &fills)) {
         cluster.admin.apply(object).ok();
         if object["status"].is_object() {
             cluster.admin.merge(&format!("{}/status", path_of(object)), &json!({"status": object["status"]})).ok();

@@ -34,7 +34,7 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) -> Controller {
         shares_of_a_core(fleet, &controller, |agent, index| agent.post("/v1/report", &fixtures::report(index)));
     figures.add_rounds("**At rest**, share of a core", &shares, "%").at_most(2.0);
     let writes = fleet.writes() - before - heartbeats(*count) as f64;
-    figures.add("Writes other than the Lease's, in the restarts and at rest", writes, "").at_most(0.0);
+    figures.add("**Writes** other than the Lease's, in the restarts and at rest", writes, "").at_most(0.0);
 
     let mut repairs = Vec::new();
     timed("Repairs", || {
@@ -42,7 +42,7 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) -> Controller {
     });
     let tails: Vec<_> = repairs.chunks(REPAIRS).map(|round| percentile(round, 0.99)).collect();
     figures.add_rounds("**Repair of a label**, 99th percentile", &tails, "ms").at_most(41.0);
-    figures.add("Repair of a label, median", median(&repairs), "ms");
+    figures.add("**Repair of a label**, median", median(&repairs), "ms");
     controller
 }
 
@@ -88,15 +88,14 @@ fn share_of_a_core(
 ) -> f64 {
     let Fleet { cluster, count, .. } = fleet;
     let heartbeat = json!({"status": {"conditions": [{"type": "Ready", "lastHeartbeatTime": "2026-01-01T00:05:00Z"}]}});
-    let (bundle, cpu, start) = (cluster.bundle(), controller.process.cpu_seconds(), Instant::now());
+    let (agent, cpu, start) = (fleet.agents(controller), controller.process.cpu_seconds(), Instant::now());
     let seconds = timed("At rest", || {
         for step in 0..count / SHARE {
             std::thread::sleep((PERIOD * step as u32 / *count as u32).saturating_sub(start.elapsed()));
             let index = round * (count / SHARE) + step;
             let (path, merge) = (format!("{NODES}/{}/status", name(index)), "application/strategic-merge-patch+json");
             succeeded(&cluster.admin.send("PATCH", &path, merge, heartbeat.to_string()));
-            let agent = Client::new(&controller.url(), &bundle, None).with_token(&fleet.tokens[index]);
-            succeeded(&report(&agent, index));
+            succeeded(&report(&agent(index), index));
         }
     });
     100.0 * (controller.process.cpu_seconds() - cpu) / seconds

@@ -1,6 +1,6 @@
 //! Measured boot: one real agent with a large log, and then a cluster of such machines.
 
-use nodevouch_harness::{Client, in_parallel};
+use nodevouch_harness::in_parallel;
 
 use super::figures::Figures;
 use super::fixtures;
@@ -17,11 +17,8 @@ pub fn measure(count: usize) -> Figures {
     figures.add("Agent's peak memory", machines.run_real_agent(&controller), "MiB").at_most(5.0);
     machines.all_report(&controller, fixtures::report);
 
-    let (bundle, before, again) = (cluster.bundle(), cluster.writes("nodereports"), count / 10);
-    in_parallel(again, |index| {
-        let agent = Client::new(&controller.url(), &bundle, None).with_token(&fleet.tokens[index]);
-        succeeded(&machines.report(&agent, index, &fixtures::report(index)));
-    });
+    let (agent, before, again) = (fleet.agents(&controller), cluster.writes("nodereports"), count / 10);
+    in_parallel(again, |index| succeeded(&machines.report(&agent(index), index, &fixtures::report(index))));
     let writes = cluster.writes("nodereports") - before;
     figures.add(&format!("Writes of reports, when {again} of them quote again"), writes as f64, "").at_most(0.0);
     figures

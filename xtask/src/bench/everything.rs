@@ -1,7 +1,7 @@
 //! Every feature at once: NFD mode, a vendor's NodeFeature and a measured boot on each node, both approvers and the guard.
 
 use nodevouch_api::join::CLEARED;
-use nodevouch_harness::join::{self, JOIN, REQUESTS, request, subject};
+use nodevouch_harness::join::{self, JOIN, REQUESTS, request, serving_request, subject};
 use nodevouch_harness::nfd::{WRITABLE, feature_object};
 use nodevouch_harness::nodes::REPORTS;
 use nodevouch_harness::process::Signal;
@@ -55,7 +55,7 @@ pub fn measure(count: usize) -> Figures {
     controller.process.stop(Signal::SIGTERM);
     let mut restarted = None;
     let seconds = timed("Restart", || restarted = Some(until_planned(cluster.controller(&flags))));
-    figures.add("Restart: wall time", seconds, "s");
+    figures.add("**Restart**", seconds, "s");
     figures.add("Restart: peak memory", restarted.unwrap().process.peak_mib(), "MiB").at_most(80.0);
     let writes = fleet.writes() - before - heartbeats(count) as f64;
     figures.add("Writes other than the Lease's, at rest and in the restart", writes, "").at_most(0.0);
@@ -76,10 +76,7 @@ fn renew(Fleet { cluster, count, .. }: &Fleet) {
         let (kubelet, mut parameters) = (cluster.kubelet(&name(index)), subject(&name(index)));
         succeeded(&kubelet.post(REQUESTS, &request(&format!("client-{index}"), &parameters)));
         parameters.subject_alt_names = vec![SanType::DnsName(name(index).try_into().unwrap())];
-        let mut serving = request(&format!("serving-{index}"), &parameters);
-        serving["spec"]["signerName"] = json!("kubernetes.io/kubelet-serving");
-        serving["spec"]["usages"] = json!(["digital signature", "server auth"]);
-        succeeded(&kubelet.post(REQUESTS, &serving));
+        succeeded(&kubelet.post(REQUESTS, &serving_request(&format!("serving-{index}"), &parameters)));
     });
     let has_passed = |request: &&Value| {
         request["status"]["conditions"][0]["type"] == "Approved"

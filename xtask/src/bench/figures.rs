@@ -52,6 +52,12 @@ impl Figures {
         median(self.rows.iter().find(|row| row.name == name).unwrap().cells.last().unwrap())
     }
 
+    /// Takes out the rows whose names start in bold, as a table of their own.
+    pub fn take_headlines(&mut self, title: &'static str) -> Self {
+        let rows = self.rows.extract_if(.., |row| row.name.starts_with("**")).collect();
+        Self { title, columns: self.columns.clone(), rows }
+    }
+
     pub fn misses_a_target(&self) -> bool {
         self.rows.iter().any(|row| row.verdict() == Some(Verdict::Missed))
     }

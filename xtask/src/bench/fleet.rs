@@ -46,6 +46,12 @@ impl Fleet {
         Self { cluster, count, tokens, identities, rounds }
     }
 
+    /// Gives the client of the agent with an index. Each has a connection of its own, as a real agent does.
+    pub fn agents(&self, controller: &Controller) -> impl Fn(usize) -> Client + Sync {
+        let (url, bundle, tokens) = (controller.url(), self.cluster.bundle(), &self.tokens);
+        move |index| Client::new(&url, &bundle, None).with_token(&tokens[index])
+    }
+
     /// The writes that the API server has counted to all that the controller could write, but for its Lease.
     pub fn writes(&self) -> f64 {
         let resources = ["nodes", "nodereports", "nodelabelrules", "configmaps", "secrets", "events"];

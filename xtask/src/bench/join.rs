@@ -40,17 +40,14 @@ fn name(index: usize) -> String {
 
 /// Calls again while the API server sheds load, as the agent does.
 fn taken(call: impl Fn() -> Answer) -> Answer {
-    let pause = |count| std::thread::sleep(POLLS.after(count));
-    let answer = (1..100)
-        .find_map(|count| {
-            Some(call()).filter(|answer| answer.status != 429).or_else(|| {
-                pause(count);
-                None
-            })
-        })
-        .unwrap();
-    assert!(answer.status < 300 || answer.status == 404, "{}", answer.text);
-    answer
+    for refusals in 1..100 {
+        let answer = call();
+        if answer.status != 429 {
+            return answer;
+        }
+        std::thread::sleep(POLLS.after(refusals));
+    }
+    panic!("the API server stays busy")
 }
 
 fn poll<T>(host: &Client, name: &str, find: impl Fn(&Value) -> Option<T>) -> T {
@@ -93,9 +90,11 @@ fn at_once(cluster: &Cluster, host: &Client, rounds: usize, figures: &mut Figure
         let turn = Turn::of(cluster, TITLE, || {
             all_at_once(|index| {
                 let (node, question) = (name(index), format!("question-{index}"));
-                taken(|| host.post(REQUESTS, &tpms[index].question(&question)));
+                succeeded(&taken(|| host.post(REQUESTS, &tpms[index].question(&question))));
                 let ticket = poll(host, &question, ticket_in);
-                taken(|| host.post(REQUESTS, &tpms[index].answer(request(&node, &subject(&node)), &node, &ticket)));
+                succeeded(&taken(|| {
+                    host.post(REQUESTS, &tpms[index].answer(request(&node, &subject(&node)), &node, &ticket))
+                }));
                 until_signed(host, &node);
             });
             controller.process.cpu_seconds() - cpu
@@ -109,15 +108,15 @@ fn at_once(cluster: &Cluster, host: &Client, rounds: usize, figures: &mut Figure
         let turn = Turn::of(cluster, "  Its floor", || {
             all_at_once(|index| {
                 let (node, question) = (name(index), format!("question-{index}"));
-                taken(|| host.post(REQUESTS, &tpms[index].question(&question)));
-                let reply = json!({"metadata": {"annotations": {REPLY: json!({"challenge": {"ticket": "x".repeat(700)}}).to_string()}}});
-                taken(|| bare.merge(&format!("{REQUESTS}/{question}"), &reply));
+                succeeded(&taken(|| host.post(REQUESTS, &tpms[index].question(&question))));
+                let challenge = json!({"challenge": {"ticket": "x".repeat(700)}}).to_string();
+                let reply = json!({"metadata": {"annotations": {REPLY: challenge}}});
+                succeeded(&taken(|| bare.merge(&format!("{REQUESTS}/{question}"), &reply)));
                 let ticket = poll(host, &question, ticket_in);
-                taken(|| {
-                    host.post(REQUESTS, &tpms[index].answer(request(&node, &subject(&node)), &node, &ticket[..200]))
-                });
-                taken(|| bare.get(&format!("{MACHINES}/{node}")));
-                taken(|| bare.get(&format!("{NODES}/{node}")));
+                let answer = tpms[index].answer(request(&node, &subject(&node)), &node, &ticket[..200]);
+                succeeded(&taken(|| host.post(REQUESTS, &answer)));
+                succeeded(&taken(|| bare.get(&format!("{MACHINES}/{node}"))));
+                assert_eq!(taken(|| bare.get(&format!("{NODES}/{node}"))).status, 404);
                 let approval = json!({"status": {"conditions": [{"type": "Approved", "status": "True"}]}});
                 succeeded(&cluster.admin.merge(&format!("{REQUESTS}/{node}/approval"), &approval));
                 until_signed(host, &node);

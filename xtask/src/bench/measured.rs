@@ -68,13 +68,10 @@ impl<'a> Machines<'a> {
 
     /// It ends when each has its labels and its status.
     pub fn all_report(&self, controller: &Controller, report: impl Fn(usize) -> Value + Sync) {
-        let Fleet { cluster, tokens, count, .. } = self.fleet;
-        let bundle = cluster.bundle();
+        let Fleet { cluster, count, .. } = self.fleet;
+        let agent = self.fleet.agents(controller);
         timed(&format!("{count} machines prove their boot"), || {
-            in_parallel(self.pretended.len(), |index| {
-                let agent = Client::new(&controller.url(), &bundle, None).with_token(&tokens[index]);
-                succeeded(&self.report(&agent, index, &report(index)));
-            });
+            in_parallel(self.pretended.len(), |index| succeeded(&self.report(&agent(index), index, &report(index))));
             until_labelled(controller);
         });
         until_equal(|| cluster.count(&format!("!{SECURE_BOOT}")), 0);

@@ -104,10 +104,11 @@ pub fn run(flags: &Flags) -> bool {
         }
     }
     if wants(Part::Controller) {
-        show("controller", &controller);
         if flags.record {
             std::fs::write(repository("docs/performance.svg"), plot::svg(&controller)).unwrap();
         }
+        show("defaults", &controller.take_headlines("The controller, with the defaults"));
+        show("controller", &controller);
     }
     if wants(Part::Plugin) {
         show("plugin", &plugin);

@@ -1,7 +1,7 @@
 //! The controller's times beside their floors, as bars.
 
 use super::figures::Figures;
-use super::rounds::WALL;
+use super::rounds::wall_rows;
 use super::{at_rest, start};
 
 const LEFT: f64 = 170.0;
@@ -9,7 +9,7 @@ const WIDTH: f64 = 430.0;
 
 pub fn svg(controller: &Figures) -> String {
     let groups = [start::COLD, start::STORM, at_rest::RESTART]
-        .map(|title| (title, WALL.map(|row| controller.median(&format!("{title}: {row}")))));
+        .map(|title| (title, wall_rows(title).map(|row| controller.median(&row))));
     let scale = WIDTH / groups.iter().flat_map(|(_, seconds)| *seconds).fold(0.0, f64::max);
     let (mut body, mut y) = (String::new(), 12);
     for (title, [ours, floor]) in groups {

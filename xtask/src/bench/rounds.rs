@@ -58,23 +58,25 @@ impl Rounds {
     }
 
     pub fn show(&self, name: &str, target: Option<f64>, figures: &mut Figures) {
-        let row = figures.add_rounds(&format!("**{name}**, over its floor"), &self.ratios(|turn| turn.wall), "×");
+        let row = figures.add_rounds(&format!("{name}, over its floor"), &self.ratios(|turn| turn.wall), "×");
         if let Some(target) = target {
             row.at_most(target);
         }
         figures.add_rounds(&format!("{name}: all CPU time, over the floor's"), &self.ratios(Turn::cpu), "×");
         let mut add = |row: &str, turns: &[Turn], seconds: fn(&Turn) -> f64| {
-            figures.add_rounds(&format!("{name}: {row}"), &turns.iter().map(seconds).collect::<Vec<_>>(), "s");
+            figures.add_rounds(row, &turns.iter().map(seconds).collect::<Vec<_>>(), "s");
         };
-        add(WALL[0], &self.ours, |turn| turn.wall);
-        add(WALL[1], &self.floors, |turn| turn.wall);
-        add("the controller's CPU time", &self.ours, |turn| turn.controller);
-        add("the API server's and etcd's CPU time", &self.ours, |turn| turn.servers);
-        add("theirs in the floor", &self.floors, |turn| turn.servers);
+        let [ours, floor] = wall_rows(name);
+        add(&ours, &self.ours, |turn| turn.wall);
+        add(&floor, &self.floors, |turn| turn.wall);
+        add(&format!("{name}: the controller's CPU time"), &self.ours, |turn| turn.controller);
     }
 }
 
-pub const WALL: [&str; 2] = ["wall time", "the floor's wall time"];
+/// The names of the rows with the controller's wall time, and with its floor's.
+pub fn wall_rows(name: &str) -> [String; 2] {
+    [format!("**{name}**"), format!("{name}: the floor")]
+}
 
 #[cfg(test)]
 mod tests {
