@@ -3,7 +3,7 @@
 use nodevouch::Verdict;
 use nodevouch_api::attestation::{CHALLENGE_PATH, ChallengeRequest, Challenges, PROOF_HEADER};
 use nodevouch_api::boot::QUOTE_HEADER;
-use nodevouch_api::report::MAX_REPORT_BYTES;
+use nodevouch_api::report::{MAX_REPORT_BYTES, PROVISIONAL_HEADER};
 use nodevouch_engine::answers::VerdictList;
 use nodevouch_engine::facts::{Comparison, NodeFacts};
 use nodevouch_engine::machine_list::MachineList;
@@ -57,8 +57,9 @@ pub fn document() -> Value {
     let proof = "For each challenge: its ticket, a space, and in base64 the HMAC-SHA256 of the body under its secret";
     let quote = "JSON with a quote's attest and signature in base64. Its logBytes counts the bytes of the firmware's log, \
                  which follow the report in the body";
-    report["parameters"] =
-        json!([parameter(PROOF_HEADER, "header", "string", proof), parameter(QUOTE_HEADER, "header", "string", quote)]);
+    let provisional = "With this header, a report that lacks some of what the rules read is not stored";
+    let headers = [(PROOF_HEADER, proof), (QUOTE_HEADER, quote), (PROVISIONAL_HEADER, provisional)];
+    report["parameters"] = json!(headers.map(|(name, text)| parameter(name, "header", "string", text)));
     let mut challenge = operation("Get challenges for a TPM's keys", types.subschema_for::<Challenges>(), &[]);
     challenge["requestBody"] =
         json!({"required": true, "content": content(json!(types.subschema_for::<ChallengeRequest>()))});

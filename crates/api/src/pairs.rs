@@ -171,8 +171,8 @@ mod tests {
 
     /// A kubelet can give a condition a status of a megabyte, and another at each write.
     #[test]
-    fn few_bytes_are_kept_of_what_is_no_longer_used() {
-        for (count, bytes) in [(20_000, 50), (100, 100_000)] {
+    fn little_is_kept_of_what_is_no_longer_used_whatever_its_size() {
+        for (count, bytes, most_kept) in [(20_000, 0, 1000), (20_000, 50, 1000), (100, 100_000, 3)] {
             let (mut pool, mut kept, mut dropped) = (Pool::default(), Pairs::from_iter([("a", "1")]), Vec::new());
             pool.share(&mut kept);
             for n in 0..count {
@@ -181,7 +181,7 @@ mod tests {
                 assert!(Arc::ptr_eq(&kept.0[0], &pairs.0[0]));
                 dropped.push(Arc::downgrade(&pairs.0[1]));
             }
-            assert!(bytes * dropped.iter().filter(|pair| pair.strong_count() > 0).count() <= 300_000);
+            assert!(dropped.iter().filter(|pair| pair.strong_count() > 0).count() <= most_kept, "of {bytes} bytes");
         }
     }
 }

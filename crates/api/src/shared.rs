@@ -53,6 +53,9 @@ pub struct SharedValues<T: ?Sized> {
 
 /// A sweep is due when this much has been added for each value, so sweeping takes constant time for each byte.
 const SWEEP_BYTES_FOR_EACH: usize = 16;
+/// What a value takes beside its contents. It must be well above `SWEEP_BYTES_FOR_EACH`, or
+/// small values would never be swept.
+const OVERHEAD_BYTES: usize = 64;
 const LEAST_SWEEP_BYTES: usize = 16 * 1024;
 
 impl<T: ?Sized> Default for SharedValues<T> {
@@ -77,9 +80,10 @@ impl<T: Eq + Hash + ?Sized> SharedValues<T> {
         }
         share_parts(value);
         self.values.insert(Arc::clone(value));
-        self.added_bytes += ByteCount::of(value);
+        self.added_bytes += OVERHEAD_BYTES + ByteCount::of(value);
         if self.added_bytes > LEAST_SWEEP_BYTES + SWEEP_BYTES_FOR_EACH * self.values.len() {
             self.values.retain(|value| Arc::strong_count(value) > 1);
+            self.values.shrink_to(2 * self.values.len());
             self.added_bytes = 0;
         }
     }

@@ -90,9 +90,11 @@ pub(crate) fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     serde_json::from_str(&text).or_else(|_| serde_json::from_str(&without_managed_fields(&text))).map_err(unreadable)
 }
 
-/// Bytes that are no text are left out. A replacement character for each would make a page three times as large.
+/// Bytes that are no text become `?`. Unicode's replacement character would make a page three times as large.
 fn text(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| bytes.utf8_chunks().map(|chunk| chunk.valid()).collect(), Into::into)
+    let parts =
+        bytes.utf8_chunks().flat_map(|chunk| [chunk.valid(), if chunk.invalid().is_empty() { "" } else { "?" }]);
+    str::from_utf8(bytes).map_or_else(|_| parts.collect(), Into::into)
 }
 
 /// The parser's own message could quote the answer, and a TokenReview's holds a token.
@@ -143,8 +145,8 @@ mod tests {
 
     #[test]
     fn a_page_with_bytes_that_are_no_text_is_read_and_does_not_grow() {
-        let body = [&br#"{"metadata": {}, "items": ["a"#[..], &[0xff; 1000], "é\", \"b\"]}".as_bytes()].concat();
+        let body = [&br#"{"metadata": {}, "items": ["a"#[..], &[0xff; 3], "é\", \"b\"]}".as_bytes()].concat();
         let UnreadPage { items, read, .. } = json_page::<String>(body.into()).unwrap();
-        assert_eq!(items.into_iter().map(|item| read(item).unwrap()).collect::<Vec<_>>(), ["aé", "b"]);
+        assert_eq!(items.into_iter().map(|item| read(item).unwrap()).collect::<Vec<_>>(), ["a???é", "b"]);
     }
 }

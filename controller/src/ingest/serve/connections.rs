@@ -22,9 +22,10 @@ struct Open {
 }
 
 struct Connection {
-    /// When it got its slot, or its last successful answer. Anyone can get a refusal, so that earns no more time.
+    /// When it got its slot, or its last successful answer. Anyone can get a refusal, so that only stops this clock.
     idle_since: Instant,
-    has_request: bool,
+    /// None unless a request is in hand.
+    busy_since: Option<Instant>,
     end: Arc<Notify>,
 }
 
@@ -60,13 +61,13 @@ impl Connections {
         let (mut open, evicted) = (lock(&self.open), Arc::new(Notify::new()));
         let id = open.next_id;
         open.next_id += 1;
-        open.by_id.insert(id, Connection { idle_since: Instant::now(), has_request: false, end: Arc::clone(&evicted) });
+        open.by_id.insert(id, Connection { idle_since: Instant::now(), busy_since: None, end: Arc::clone(&evicted) });
         Slot { all: Arc::clone(self), id, evicted, _permit: permit }
     }
 
     fn evict(&self) {
         let open = &mut *lock(&self.open);
-        let may_go = |one: &&Connection| !one.has_request && one.idle_since.elapsed() >= self.min_idle;
+        let may_go = |one: &&Connection| one.busy_since.is_none() && one.idle_since.elapsed() >= self.min_idle;
         if let Some(longest_idle) = open.by_id.values().filter(may_go).min_by_key(|one| one.idle_since) {
             longest_idle.end.notify_one();
             open.last_eviction = Some(Instant::now());
@@ -80,7 +81,7 @@ impl Connections {
 
     /// Ends when no request is in hand.
     pub async fn drained(&self) {
-        while lock(&self.open).by_id.values().any(|one| one.has_request) {
+        while lock(&self.open).by_id.values().any(|one| one.busy_since.is_some()) {
             tokio::time::sleep(RECHECK).await;
         }
     }
@@ -88,15 +89,13 @@ impl Connections {
 
 impl Slot {
     pub fn begin_request(&self) {
-        lock(&self.all.open).by_id.entry(self.id).and_modify(|one| one.has_request = true);
+        lock(&self.all.open).by_id.entry(self.id).and_modify(|one| one.busy_since = Some(Instant::now()));
     }
 
     pub fn end_request(&self, status: StatusCode) {
         if let Some(one) = lock(&self.all.open).by_id.get_mut(&self.id) {
-            one.has_request = false;
-            if status.is_success() {
-                one.idle_since = Instant::now();
-            }
+            let busy = one.busy_since.take().map(|since| since.elapsed()).unwrap_or_default();
+            one.idle_since = if status.is_success() { Instant::now() } else { one.idle_since + busy };
         }
     }
 
@@ -116,13 +115,15 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn only_a_successful_request_earns_a_connection_more_time() {
-        for (status, expected) in [(StatusCode::OK, 19), (StatusCode::UNAUTHORIZED, 10), (StatusCode::NOT_FOUND, 10)] {
+    async fn a_success_starts_the_idle_time_again_and_a_refusal_only_pauses_it() {
+        let cases = [(StatusCode::OK, 0, 19), (StatusCode::NOT_FOUND, 0, 10), (StatusCode::UNAUTHORIZED, 30, 40)];
+        for (status, seconds_in_hand, expected) in cases {
             let (connections, start) = (Connections::new(1, Duration::from_secs(10)), Instant::now());
             let first = connections.admit().await;
             let hold = async move {
                 tokio::time::sleep(Duration::from_secs(9)).await;
                 first.begin_request();
+                tokio::time::sleep(Duration::from_secs(seconds_in_hand)).await;
                 first.end_request(status);
                 first.evicted.notified().await;
             };
