@@ -119,6 +119,7 @@ fn every_cell_of_the_table_holds_through_a_failover_and_with_the_crd_missing() {
     cluster.run("kubectl", &["certificate", "approve", &refused], "").ok();
     until_equal(|| cluster.outcome(&refused), "signed");
 
+    crate::machines::until_crd_is_noted(&cluster);
     third.process.stop(Signal::SIGTERM);
     cluster.run("kubectl", &["delete", "crd", "nodemachines.nodevouch.io"], "").ok();
     let _fourth = cluster.controller(&["--join-guard", "--rule-removal-delay=20s"]);

@@ -12,6 +12,12 @@ use crate::outputs::{WRITABLE_FLAGS, new_node, taints};
 pub const RACK: &str = "example.node-restriction.kubernetes.io/rack";
 const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodemachines.nodevouch.io";
 
+/// Only then can a later leader tell that the CRD has been deleted and applied again.
+pub fn until_crd_is_noted(cluster: &Cluster) {
+    let lease = format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/nodevouch");
+    until("the Lease has the CRD's UID", || cluster.admin.get(&lease).text.contains("inventoryCRD"));
+}
+
 pub fn apply_rack_rule(cluster: &Cluster) {
     assert_eq!(cluster.apply_rule("rack", json!({"labels": {RACK: "${inventory:rack}"}})), "Accepted");
 }

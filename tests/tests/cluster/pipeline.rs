@@ -2,13 +2,13 @@
 
 use nodevouch_api::labels::MACHINE;
 use nodevouch_harness::nfd::{FEATURE_RULES, WRITABLE, feature_rule};
-use nodevouch_harness::nodes::{MACHINES, RULES};
+use nodevouch_harness::nodes::RULES;
 use nodevouch_harness::process::Signal;
 use nodevouch_harness::recorder::Recorder;
 use nodevouch_harness::{Cluster, Controller, until, until_equal};
 use serde_json::{Value, json};
 
-use crate::machines::{RACK, apply_rack_rule};
+use crate::machines::{RACK, apply_rack_rule, until_crd_is_noted};
 use crate::outputs::{new_node, taints};
 
 const KEY: &str = "example.com/k";
@@ -112,9 +112,7 @@ fn an_inventory_that_comes_back_empty_with_its_crd_changes_nothing_until_its_fir
         || (cluster.label("listed", RACK), cluster.label("revoked", MACHINE), taints(&cluster, "revoked").len());
     let before = ("r1".to_owned(), "unproven".to_owned(), 1);
     until_equal(state, before.clone());
-    until("the leader has read the inventory", || {
-        cluster.admin.items(MACHINES).iter().all(|entry| entry["status"]["observedGeneration"] == 1)
-    });
+    until_crd_is_noted(&cluster);
 
     controller.process.stop(Signal::SIGTERM);
     cluster.admin.delete(crd).ok();
