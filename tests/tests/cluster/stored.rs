@@ -181,10 +181,11 @@ fn format_4_is_read() {
     until_equal(|| labels("contested"), ["unproven", "-", "-"]);
     cluster.until_label("revoked", REVOKED, "true");
     cluster.until_label("agentless", VERIFIED, "false");
+    // No NodeFeature gives it now, and only the stored list shows that it is ours to remove.
+    cluster.until_label("agentless", FROM_OBJECT, "-");
     let explained = |node| cluster.plugin(&["explain", node], "").stdout;
     assert!(explained("measured").contains("CN=Example signer"));
     assert!(explained("contested").contains("sha256:3333"));
-    assert!(explained("agentless").contains(FROM_OBJECT));
     assert!(cluster.findings().contains("pci.0302_10de went from 8 to 7"));
     let listed = cluster.plugin(&["machines", "-o", "json"], "").ok();
     assert!(listed.contains("2026-12-20T00:00:00Z"), "{listed}");
