@@ -25,8 +25,12 @@ const IN_FLIGHT: usize = 4;
 const RECHECK: Duration = Duration::from_secs(5);
 
 pub async fn run(writer: &Writer, index: &Index, in_force: &InForce) {
-    let job = async || match tokio::try_join!(end_deletions(writer, index, in_force), write_statuses(writer, index)) {
-        Ok((delay, ())) => Outcome::Done(delay),
+    let pass = async || {
+        let delay = end_deletions(writer, index, in_force).await?;
+        write_statuses(writer, index).await.map(|()| delay)
+    };
+    let job = async || match pass().await {
+        Ok(delay) => Outcome::Done(delay),
         Err(error) => {
             warn!("NodeMachines are out of date: {error}");
             Outcome::Failed

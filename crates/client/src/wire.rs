@@ -103,13 +103,9 @@ fn unreadable(error: serde_json::Error) -> String {
 }
 
 pub(crate) fn json_page<K: DeserializeOwned>(body: Bytes) -> Result<UnreadPage<K>, String> {
-    let text = text(&body);
-    let page: Page<&RawValue> = serde_json::from_str(&text).map_err(unreadable)?;
-    let keep = |item: &[u8]| match text {
-        Cow::Borrowed(_) => body.slice_ref(item),
-        Cow::Owned(_) => Bytes::copy_from_slice(item),
-    };
-    let items = page.items.iter().map(|item| keep(item.get().as_bytes())).collect();
+    let body = if let Cow::Owned(mended) = text(&body) { mended.into() } else { body };
+    let page: Page<&RawValue> = serde_json::from_slice(&body).map_err(unreadable)?;
+    let items = page.items.iter().map(|item| body.slice_ref(item.get().as_bytes())).collect();
     Ok(UnreadPage { metadata: page.metadata, items, read: |item| json(&item) })
 }
 
