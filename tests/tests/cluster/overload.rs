@@ -16,7 +16,7 @@ use serde_json::json;
 #[test]
 fn a_flood_of_bad_tokens_costs_few_reviews_and_keeps_out_no_agent_at_the_same_address() {
     for token_signing in [TokenSigning::Rs256, TokenSigning::Es256, TokenSigning::Es512] {
-        let cluster = Cluster::bare(&Options { token_signing, ..Options::default() }).with_nodevouch();
+        let cluster = Cluster::start_with(Options { token_signing, ..Options::default() });
         let controller = cluster.controller(&[]);
         let tokens = in_parallel(20, |n| cluster.join(&format!("n{n}")));
         let (https, start) = (cluster.https(&controller, None), Instant::now());
@@ -119,6 +119,16 @@ fn an_answer_that_leaves_a_body_unread_says_that_the_connection_ends() {
     assert!(accepted.status == 200 && !accepted.headers.contains_key("connection"), "{accepted:?}");
 }
 
+fn count_still_open(silent: &[TcpStream]) -> usize {
+    let is_open = |stream: &&TcpStream| {
+        stream
+            .set_nonblocking(true)
+            .and_then(|()| stream.peek(&mut [0]))
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
+    };
+    silent.iter().filter(is_open).count()
+}
+
 /// First come, first served would take ten seconds to get through these.
 #[test]
 fn silent_connections_from_one_address_keep_no_other_waiting() {
@@ -126,13 +136,19 @@ fn silent_connections_from_one_address_keep_no_other_waiting() {
     let controller = cluster.controller(&[]);
     let silent: Vec<_> = (0..600).map(|_| tcp_stream_from(1, controller.port)).collect();
     assert!(say(&cluster, &controller, "GET /none HTTP/1.0\r\n\r\n").contains("NoSuchRoute"));
-    let is_waiting = |stream: &&TcpStream| {
-        stream
-            .set_nonblocking(true)
-            .and_then(|()| stream.peek(&mut [0]))
-            .is_err_and(|error| error.kind() == std::io::ErrorKind::WouldBlock)
-    };
-    assert!(silent.iter().filter(is_waiting).count() > 100, "the request was answered only after the flood");
+    assert!(count_still_open(&silent) > 100, "the request was answered only after the flood");
+}
+
+/// Each has an address of its own, so the probe is last in line. Their timeouts alone would take over a minute.
+#[test]
+fn silent_connections_from_many_addresses_make_room_for_a_probe() {
+    let cluster = Cluster::start();
+    let controller = cluster.controller(&[]);
+    let silent: Vec<_> = (1..=500).map(|address| tcp_stream_from(address, controller.admin_port)).collect();
+    let mut probe = tcp_stream(controller.admin_port);
+    probe.write_all(b"GET /healthz HTTP/1.0\r\n\r\n").unwrap();
+    assert!(until_closed(probe).contains("200 OK"));
+    assert!(count_still_open(&silent) < 100, "the port holds more connections than its limit");
 }
 
 #[test]

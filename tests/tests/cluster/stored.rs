@@ -173,6 +173,9 @@ fn format_4_is_read() {
         }
         assert_opens_whole(&cluster, object);
     }
+    let explained = |node| cluster.plugin(&["explain", node], "").stdout;
+    let agentless = explained("agentless");
+    assert!(agentless.contains(FROM_OBJECT), "{agentless}");
 
     let flags = ["--nfd", "--measured-boot", "--attestation-max-age=87600h", "--rule-removal-delay=1s"];
     let _controller = cluster.controller(&[&nfd::WRITABLE[..], &flags].concat());
@@ -183,7 +186,6 @@ fn format_4_is_read() {
     cluster.until_label("agentless", VERIFIED, "false");
     // No NodeFeature gives it now, and only the stored list shows that it is ours to remove.
     cluster.until_label("agentless", FROM_OBJECT, "-");
-    let explained = |node| cluster.plugin(&["explain", node], "").stdout;
     assert!(explained("measured").contains("CN=Example signer"));
     assert!(explained("contested").contains("sha256:3333"));
     assert!(cluster.findings().contains("pci.0302_10de went from 8 to 7"));
