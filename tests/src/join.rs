@@ -132,11 +132,11 @@ pub fn request(name: &str, parameters: &CertificateParams) -> Value {
 }
 
 pub fn serving_request(name: &str, parameters: &CertificateParams) -> Value {
-    let spec = json!({
-        "signerName": "kubernetes.io/kubelet-serving", "usages": ["digital signature", "server auth"],
-        "request": BASE64_STANDARD.encode(pem(parameters)),
-    });
-    json!({"metadata": {"name": name}, "spec": spec})
+    let mut request = request(name, parameters);
+    request["spec"]["signerName"] = json!("kubernetes.io/kubelet-serving");
+    request["spec"]["usages"][1] = json!("server auth");
+    request["spec"]["expirationSeconds"].take();
+    request
 }
 
 impl PretendTpm {

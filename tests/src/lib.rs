@@ -43,6 +43,8 @@ pub use programs::Controller;
 pub use wait::{until, until_equal};
 
 pub const NAMESPACE: &str = "nodevouch";
+/// The path of the leader's Lease.
+pub const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/nodevouch/leases/nodevouch";
 
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {

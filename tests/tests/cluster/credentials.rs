@@ -28,7 +28,7 @@ fn only_a_good_credential_proves_a_name_on_1_25() {
 }
 
 fn credentials(version: &'static str) {
-    let cluster = Cluster::bare(&Options { version, ..Options::default() }).with_nodevouch();
+    let cluster = Cluster::start_with(Options { version, ..Options::default() });
     cluster.apply_rbac(NAMESPACE, &["acceptKubeletCertificates=true"]);
     let controller = cluster.controller(&["--accept-kubelet-certificates", "--log-level=debug"]);
     let good = cluster.join("a");

@@ -5,10 +5,8 @@ use nodevouch_harness::nodes::{NODES, REPORTS, until_older_than_a_new_node, with
 use nodevouch_harness::process::output;
 use nodevouch_harness::proxy::Proxy;
 use nodevouch_harness::tpm::Tpm;
-use nodevouch_harness::{Cluster, NAMESPACE, until, until_equal};
+use nodevouch_harness::{Cluster, LEASE, NAMESPACE, until, until_equal};
 use serde_json::{Value, json};
-
-const LEASE: &str = "/apis/coordination.k8s.io/v1/namespaces/nodevouch/leases/nodevouch";
 
 fn stored_report(cluster: &Cluster, node: &str) -> Value {
     cluster.admin.get(&format!("{REPORTS}/{node}")).ok()["spec"].take()

@@ -4,7 +4,7 @@ use nodevouch_api::labels::MACHINE;
 use nodevouch_harness::nodes::{MACHINES, NODES};
 use nodevouch_harness::process::Signal;
 use nodevouch_harness::recorder::Recorder;
-use nodevouch_harness::{Cluster, NAMESPACE, until, until_equal};
+use nodevouch_harness::{Cluster, LEASE, NAMESPACE, until, until_equal};
 use serde_json::{Value, json};
 
 use crate::outputs::{WRITABLE_FLAGS, new_node, taints};
@@ -14,8 +14,7 @@ const CRD: &str = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/nodem
 
 /// Only then can a later leader tell that the CRD has been deleted and applied again.
 pub fn until_crd_is_noted(cluster: &Cluster) {
-    let lease = format!("/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases/nodevouch");
-    until("the Lease has the CRD's UID", || cluster.admin.get(&lease).text.contains("inventoryCRD"));
+    until("the Lease has the CRD's UID", || cluster.admin.get(LEASE).text.contains("inventoryCRD"));
 }
 
 pub fn apply_rack_rule(cluster: &Cluster) {

@@ -15,7 +15,7 @@ fn with_taints(keys: &[&str]) -> Value {
 
 #[test]
 fn the_controllers_token_can_change_what_is_ours_and_nothing_else() {
-    let cluster = Cluster::bare(&Options { checks_owners: false, ..Options::for_policies() }).with_nodevouch();
+    let cluster = Cluster::start_with(Options { checks_owners: false, ..Options::for_policies() });
     drop(cluster.controller(&[]));
     let is_noted = || cluster.findings().contains("ControllerNotConfined");
     assert!(is_noted());

@@ -43,13 +43,7 @@ fn prune_removes_all_that_we_own_and_nothing_else() {
     assert!(cluster.prune(&[]).stderr.contains("1 Nodes could not be patched"));
     assert_eq!(cluster.count("example.com/goes"), 1);
     undo();
-    cluster
-        .admin
-        .merge(
-            "/apis/coordination.k8s.io/v1/namespaces/nodevouch/leases/nodevouch",
-            &json!({"spec": {"holderIdentity": null}}),
-        )
-        .ok();
+    cluster.admin.merge(nodevouch_harness::LEASE, &json!({"spec": {"holderIdentity": null}})).ok();
     cluster.prune(&[]).ok();
     labels.values_mut().for_each(|labels| drop(labels.insert("example.com/stays".to_owned(), "x".to_owned())));
     assert_eq!((cluster.all_labels(), objects()), (labels, objects_before));

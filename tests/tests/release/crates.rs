@@ -62,10 +62,7 @@ fn a_crate_outside_the_checkout_runs_against_the_packaged_library() {
 fn the_plugin_installs_from_a_git_url() {
     let url = format!("file://{}", nodevouch_harness::repository("").display());
     // `cargo install` would take the libraries that it has built from an earlier commit for this one's.
-    let fingerprints = target_folder().join("outside/debug/.fingerprint").read_dir().into_iter().flatten().flatten();
-    for ours in fingerprints.filter(|folder| folder.file_name().to_string_lossy().contains("nodevouch")) {
-        std::fs::remove_dir_all(ours.path()).unwrap();
-    }
+    output(cargo(&["clean", "--workspace", "--target-dir"]).arg(target_folder().join("outside")), "").ok();
     install_and_run(&Folder::default(), &["--locked", "--git", &url, "kubectl-nodevouch"]);
 }
 

@@ -31,8 +31,7 @@ pub struct Fleet {
 impl Fleet {
     /// The admission policy is installed, with these values of the chart.
     pub fn start(count: usize, rounds: usize, values: &[&str]) -> Self {
-        let cluster =
-            Cluster::bare(&Options { token_signing: TokenSigning::Rs256, ..Options::default() }).with_nodevouch();
+        let cluster = Cluster::start_with(Options { token_signing: TokenSigning::Rs256, ..Options::default() });
         let (mut tokens, mut identities) = (Vec::new(), Vec::new());
         timed(&format!("Making {count} Nodes, each with an agent's pod and token"), || {
             identities = in_parallel(count, |index| {
@@ -47,7 +46,7 @@ impl Fleet {
     }
 
     /// Gives the client of the agent with an index. Each has a connection of its own, as a real agent does.
-    pub fn agents(&self, controller: &Controller) -> impl Fn(usize) -> Client + Sync {
+    pub fn agents(&self, controller: &Controller) -> impl Fn(usize) -> Client + Sync + use<'_> {
         let (url, bundle, tokens) = (controller.url(), self.cluster.bundle(), &self.tokens);
         move |index| Client::new(&url, &bundle, None).with_token(&tokens[index])
     }

@@ -21,12 +21,13 @@ const START: &str = "Labelling every Node";
 pub fn measure(count: usize) -> Figures {
     let mut figures = Figures::new("NFD mode");
     figures.add_column("Measured");
-    let Fleet { cluster, tokens, .. } = Fleet::start(count, 1, &["nfd.enabled=true"]);
+    let fleet = Fleet::start(count, 1, &["nfd.enabled=true"]);
+    let Fleet { cluster, tokens, .. } = &fleet;
     cluster.enable_nfd(&[]);
     cluster.apply_nfd_rules();
     let mut controller = cluster.controller(&[&WRITABLE[..], &["--nfd"]].concat());
     let root = cluster.write_host("host", &hosts()["nvidia"]);
-    enlarge(&cluster);
+    enlarge(cluster);
     let (tpm, mut command) = (Tpm::start(), cluster.agent_on_host(&controller, &tokens[0], &root));
     let agent = cluster.start_agent("a", command.args(["--interval=1s", "--tpm", &tpm.socket]));
     timed("Running an agent", || {
@@ -47,16 +48,15 @@ pub fn measure(count: usize) -> Figures {
 
     // The cold start patches each Node once, which is no part of this count.
     until_labelled(&controller);
-    let (bundle, before) = (cluster.bundle(), calls(&cluster));
+    let (agent, before) = (fleet.agents(&controller), calls(cluster));
     let unlabelled = cluster.node(&name(count - 1));
     timed(&format!("{count} such nodes report"), || {
         in_parallel(count - 1, |index| {
-            let agent = nodevouch_harness::Client::new(&controller.url(), &bundle, None).with_token(&tokens[index + 1]);
-            succeeded(&agent.post("/v1/report", &of_node(&report, index + 1)));
+            succeeded(&agent(index + 1).post("/v1/report", &of_node(&report, index + 1)));
         });
         until_labelled(&controller);
     });
-    let after = calls(&cluster);
+    let after = calls(cluster);
     let each = |kind: usize| (after[kind] - before[kind]) / (count - 1) as f64;
     figures.add("Writes for a node, from its first report to its last label", each(0), "").at_most(3.0);
     figures.add("Reads for it", each(1), "").at_most(1.0);
@@ -65,7 +65,7 @@ pub fn measure(count: usize) -> Figures {
         .add(&format!("Controller's peak memory, with {count} such nodes"), controller.process.peak_mib(), "MiB")
         .at_most(64.0);
     controller.process.stop(Signal::SIGTERM);
-    measure_start(&cluster, count, &unlabelled, &mut figures);
+    measure_start(cluster, count, &unlabelled, &mut figures);
     figures
 }
 

@@ -12,10 +12,8 @@ use super::timed;
 #[derive(Clone, Copy, Default)]
 pub struct Turn {
     pub wall: f64,
-    /// The CPU time of the API server and etcd.
-    pub servers: f64,
-    /// The CPU time of this process, which plays the bare client or the agents.
-    pub load: f64,
+    /// The CPU time of the API server, of etcd, and of this process, which plays the bare client or the agents.
+    others: f64,
     /// The controller's CPU time.
     pub controller: f64,
 }
@@ -25,13 +23,13 @@ impl Turn {
     pub fn of(cluster: &Cluster, what: &str, job: impl FnOnce() -> f64) -> Self {
         let servers = || cluster.api_server.iter().chain([&cluster.etcd]).map(|one| one.cpu_seconds()).sum::<f64>();
         let load = || Duration::from(ClockId::CLOCK_PROCESS_CPUTIME_ID.now().unwrap()).as_secs_f64();
-        let (before, mut controller) = ((servers(), load()), 0.0);
+        let (before, mut controller) = (servers() + load(), 0.0);
         let wall = timed(what, || controller = job());
-        Self { wall, servers: servers() - before.0, load: load() - before.1, controller }
+        Self { wall, others: servers() + load() - before, controller }
     }
 
     fn cpu(&self) -> f64 {
-        self.servers + self.load + self.controller
+        self.others + self.controller
     }
 }
 
