@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use nodevouch_api::machine::{MACHINES_CRD, NodeMachine};
 use nodevouch_client::{ApiError, Client};
 use nodevouch_engine::evidence::{Cluster, CrdCheck, Entry};
@@ -21,6 +21,8 @@ use crate::index::live::crd_uid;
 const BATCH: Duration = Duration::from_millis(500);
 /// Few, since Nodes come first.
 const IN_FLIGHT: usize = 4;
+/// A pass ends after this many, since the cause is then likely to be the same for all.
+const MOST_FAILURES: usize = 16;
 /// How often a CRD that is being deleted is looked at.
 const RECHECK: Duration = Duration::from_secs(5);
 
@@ -66,9 +68,13 @@ fn out_of_date(cluster: &Cluster) -> Vec<String> {
     cluster.inventory().entries().iter().filter(is_stale).map(|(name, _)| name.clone()).collect()
 }
 
+/// In a new order at each pass, so that a status that cannot be written holds up no other.
 async fn write_statuses(writer: &Writer, index: &Index) -> Result<(), WriteError> {
-    let names = stream::iter(index.read(out_of_date));
-    names.map(|name| write_status(writer, index, name)).buffer_unordered(IN_FLIGHT).try_collect().await
+    let mut names = index.read(out_of_date);
+    fastrand::shuffle(&mut names);
+    let writes = stream::iter(names).map(|name| write_status(writer, index, name)).buffer_unordered(IN_FLIGHT);
+    let mut errors: Vec<_> = writes.filter_map(async |result| result.err()).take(MOST_FAILURES).collect().await;
+    errors.pop().map_or(Ok(()), Err)
 }
 
 /// The cache has no history, and may be behind. So the status is added to as it is stored, by compare-and-swap.

@@ -3,6 +3,7 @@
 use nodevouch_api::labels::MACHINE;
 use nodevouch_harness::nodes::{MACHINES, NODES};
 use nodevouch_harness::process::Signal;
+use nodevouch_harness::proxy::{Fault, Proxy};
 use nodevouch_harness::recorder::Recorder;
 use nodevouch_harness::{Cluster, LEASE, NAMESPACE, until, until_equal};
 use serde_json::{Value, json};
@@ -115,4 +116,19 @@ fn without_the_crd_or_the_right_to_list_it_the_controller_works_and_what_rested_
     cluster.apply_machine("a", json!({"attributes": {"rack": "r2"}}));
     cluster.until_label("a", RACK, "r2");
     until_equal(|| reason(&cluster, "worker-7"), "NoNode");
+}
+
+#[test]
+fn a_status_that_cannot_be_written_holds_up_no_other() {
+    let cluster = Cluster::start();
+    let proxy = Proxy::start(&cluster);
+    proxy.fail(|line| line.starts_with(&format!("PATCH {MACHINES}/refused-")).then_some(Fault::Status(403)));
+    for name in (0..10).map(|index| format!("refused-{index}")).chain(["written".to_owned()]) {
+        cluster.apply_machine(&name, json!({}));
+    }
+    let _controller = cluster.start_controller(&proxy.url, NAMESPACE, &[]).ready();
+    until_equal(|| reason(&cluster, "written"), "NoNode");
+    assert_eq!(reason(&cluster, "refused-0"), Value::Null);
+    proxy.heal();
+    until_equal(|| reason(&cluster, "refused-0"), "NoNode");
 }
