@@ -15,6 +15,8 @@ type Entry = (Arc<str>, Box<str>);
 type Pair = Arc<Entry>;
 
 const MOST_FOR_A_SCAN: usize = 48;
+/// A larger map stays out of the pool, which would keep it long after its Node has let go of it.
+const MOST_TO_SHARE: usize = 1024;
 
 /// A copy is cheap.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -132,14 +134,16 @@ struct Entries {
 
 impl Pool {
     pub fn share(&mut self, pairs: &mut Pairs) {
-        if !pairs.is_empty() {
+        if (1..=MOST_TO_SHARE).contains(&pairs.len()) {
             self.maps.share_with_parts(&mut pairs.0, |all| self.entries.share(all));
         }
     }
 
     /// For a map that no other is likely to equal.
     pub fn share_entries(&mut self, pairs: &mut Pairs) {
-        self.entries.share(&mut pairs.0);
+        if pairs.len() <= MOST_TO_SHARE {
+            self.entries.share(&mut pairs.0);
+        }
     }
 }
 
@@ -167,6 +171,18 @@ mod tests {
         assert!(Arc::ptr_eq(&first, &equal));
         assert!(Arc::ptr_eq(&first[0], &other[0]));
         assert!(Arc::ptr_eq(&first[1].0, &other[1].0));
+    }
+
+    /// A kubelet can give its Node 140,000 labels, and others at each write.
+    #[test]
+    fn nothing_is_kept_of_a_huge_map() {
+        for share in [Pool::share, Pool::share_entries] {
+            let (mut pool, mut pairs) = (Pool::default(), (0..5000).map(|n| (n.to_string(), "")).collect::<Pairs>());
+            share(&mut pool, &mut pairs);
+            let (entry, key) = (Arc::downgrade(&pairs.0[0]), Arc::downgrade(&pairs.0[0].0));
+            drop(pairs);
+            assert_eq!((entry.strong_count(), key.strong_count()), (0, 0));
+        }
     }
 
     /// A kubelet can give a condition a status of a megabyte, and another at each write.

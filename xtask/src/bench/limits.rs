@@ -3,14 +3,17 @@
 use nodevouch_api::labels::VERIFIED;
 use nodevouch_harness::limits::{RULE_COUNT, largest_report, largest_rule};
 use nodevouch_harness::nfd::feature_rule;
-use nodevouch_harness::{Cluster, in_parallel, until, until_equal};
+use nodevouch_harness::{Cluster, in_parallel, nodes, until, until_equal};
 use serde_json::{Value, json};
 
 use super::figures::Figures;
+use super::fleet::succeeded;
 
 const NODES: usize = 500;
 const DIFFERENT_NODES: usize = 70;
-/// The chart's limit.
+/// About as many as fit in etcd's 1.5 MiB.
+const MOST_LABELS: usize = 140_000;
+/// Well under the chart's limit.
 const MOST_MIB: f64 = 128.0;
 
 pub fn measure() -> Figures {
@@ -32,6 +35,8 @@ pub fn measure() -> Figures {
     }
     figures.add("256 of the largest rules", controller.process.peak_mib(), "MiB").at_most(MOST_MIB);
 
+    figures.add("A Node with 140,000 labels, and others at each write", with_a_full_node(), "MiB").at_most(MOST_MIB);
+
     let on_files = json!([{"feature": "local.label", "matchName": {"op": "Exists"}}]);
     let plain = |object| {
         let rule =
@@ -49,6 +54,25 @@ pub fn measure() -> Figures {
         .add("Templates that give 16,000 labels, on 70 different nodes", in_nfd_mode(4, many_labels), "MiB")
         .at_most(MOST_MIB);
     figures
+}
+
+/// The controller's peak memory when a kubelet fills its Node with the shortest labels.
+fn with_a_full_node() -> f64 {
+    let cluster = Cluster::start();
+    let controller = cluster.controller(&[]);
+    cluster.add_node("full", json!({}));
+    let (kubelet, path) = (cluster.kubelet("full"), format!("{}/full", nodes::NODES));
+    cluster.until_label("full", VERIFIED, "false");
+    let own = cluster.node("full")["metadata"]["labels"].take();
+    for round in 0..6 {
+        let mut labels = own.as_object().unwrap().clone();
+        labels.extend((0..MOST_LABELS).map(|n| (format!("{:x}", round * MOST_LABELS + n), json!(""))));
+        // Without empty `managedFields`, the API server would store each key twice.
+        let node = json!({"metadata": {"name": "full", "labels": labels, "managedFields": [{}]}});
+        succeeded(&kubelet.send("PUT", &path, "application/json", node.to_string()));
+    }
+    cluster.join_verified(&controller, "later", json!({}));
+    controller.process.peak_mib()
 }
 
 /// The controller's peak memory with this many NodeFeatureRules.
