@@ -12,6 +12,7 @@ use nodevouch_api::owned_keys::StoredKeys;
 use nodevouch_harness::certificates::Ca;
 use nodevouch_harness::client::path_of;
 use nodevouch_harness::nodes::{REPORTS, with_labels};
+use nodevouch_harness::process::Signal;
 use nodevouch_harness::tpm::Tpm;
 use nodevouch_harness::{Cluster, NAMESPACE, nfd, objects, repository, until, until_equal};
 use serde::Serialize;
@@ -173,22 +174,24 @@ fn format_4_is_read() {
         }
         assert_opens_whole(&cluster, object);
     }
-    let explained = |node| cluster.plugin(&["explain", node], "").stdout;
-    let agentless = explained("agentless");
-    assert!(agentless.contains(FROM_OBJECT), "{agentless}");
 
-    let flags = ["--nfd", "--measured-boot", "--attestation-max-age=87600h", "--rule-removal-delay=1s"];
-    let _controller = cluster.controller(&[&nfd::WRITABLE[..], &flags].concat());
+    let flags = [&nfd::WRITABLE[..], &["--nfd", "--measured-boot", "--attestation-max-age=87600h"]].concat();
+    let mut controller = cluster.controller(&flags);
     let labels = |node| [MACHINE, SECURE_BOOT, BOOTED].map(|key| cluster.label(node, key));
     until_equal(|| labels("measured"), ["attested", "true", "true"]);
     until_equal(|| labels("contested"), ["unproven", "-", "-"]);
     cluster.until_label("revoked", REVOKED, "true");
     cluster.until_label("agentless", VERIFIED, "false");
-    // No NodeFeature gives it now, and only the stored list shows that it is ours to remove.
-    cluster.until_label("agentless", FROM_OBJECT, "-");
+    let explained = |node| cluster.plugin(&["explain", node], "").stdout;
+    until("explain shows the stored key", || explained("agentless").contains(FROM_OBJECT));
     assert!(explained("measured").contains("CN=Example signer"));
     assert!(explained("contested").contains("sha256:3333"));
     assert!(cluster.findings().contains("pci.0302_10de went from 8 to 7"));
     let listed = cluster.plugin(&["machines", "-o", "json"], "").ok();
     assert!(listed.contains("2026-12-20T00:00:00Z"), "{listed}");
+
+    // No NodeFeature gives it now, and only the stored list shows that it is ours to remove.
+    controller.process.stop(Signal::SIGTERM);
+    let _controller = cluster.controller(&[&flags[..], &["--rule-removal-delay=1s"]].concat());
+    cluster.until_label("agentless", FROM_OBJECT, "-");
 }
