@@ -41,7 +41,7 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) -> Controller {
         repairs = (0..ROUNDS * REPAIRS).map(|n| repair(cluster, &name(n * 13 % count), CONTROL_PLANE)).collect();
     });
     let tails: Vec<_> = repairs.chunks(REPAIRS).map(|round| percentile(round, 0.99)).collect();
-    figures.add_rounds("**Repair of a label**, 99th percentile", &tails, "ms").at_most(41.0);
+    figures.add_rounds("**Repair of a label**, 99th percentile", &tails, "ms").at_most(33.0);
     figures.add("**Repair of a label**, median", median(&repairs), "ms");
     controller
 }

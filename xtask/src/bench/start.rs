@@ -47,7 +47,7 @@ pub fn measure(fleet: &Fleet, figures: &mut Figures) {
         stop();
         floor(fleet, &unlabelled, |_, _| ())
     };
-    Rounds::run(*rounds, ours, floor).show(COLD, Some(1.1), figures);
+    Rounds::run(*rounds, ours, floor).show(COLD, Some(1.01), figures);
     figures.add("Cold start: writes for each Node", most_writes.get() as f64 / *count as f64, "").at_most(1.0);
 
     let (unverified, mut peaks) = (labels(fleet), Vec::new());
