@@ -117,7 +117,7 @@ pub fn run(flags: &Flags) -> bool {
     let others: [(Part, &str, &dyn Fn() -> Figures); 8] = [
         (Part::Agent, "agent", &agent::measure),
         (Part::Everything, "everything", &|| everything::measure(largest)),
-        (Part::Nfd, "nfd", &|| nfd::measure(largest)),
+        (Part::Nfd, "nfd", &|| nfd::measure(largest, flags.rounds.into())),
         (Part::Join, "join", &|| join::measure(flags.rounds.into())),
         (Part::Boot, "boot", &|| boot::measure(largest)),
         (Part::Limits, "limits", &limits::measure),

@@ -18,10 +18,10 @@ const COUNTED: &str = "nvidia.com/gpu.count=8";
 
 const START: &str = "Labelling every Node";
 
-pub fn measure(count: usize) -> Figures {
+pub fn measure(count: usize, rounds: usize) -> Figures {
     let mut figures = Figures::new("NFD mode");
     figures.add_column("Measured");
-    let fleet = Fleet::start(count, 1, &["nfd.enabled=true"]);
+    let fleet = Fleet::start(count, rounds, &["nfd.enabled=true"]);
     let Fleet { cluster, tokens, .. } = &fleet;
     cluster.enable_nfd(&[]);
     cluster.apply_nfd_rules();
@@ -65,7 +65,7 @@ pub fn measure(count: usize) -> Figures {
         .add(&format!("Controller's peak memory, with {count} such nodes"), controller.process.peak_mib(), "MiB")
         .at_most(64.0);
     controller.process.stop(Signal::SIGTERM);
-    measure_start(cluster, count, &unlabelled, &mut figures);
+    measure_start(&fleet, &unlabelled, &mut figures);
     figures
 }
 
@@ -91,7 +91,8 @@ fn calls(cluster: &Cluster) -> [f64; 2] {
 
 /// With every report stored, from the controller's start until every Node is labelled. In the floor's turn, a bare client
 /// with the controller's token takes the same keys back, with the same two patches a Node.
-fn measure_start(cluster: &Cluster, count: usize, unlabelled: &Value, figures: &mut Figures) {
+fn measure_start(fleet: &Fleet, unlabelled: &Value, figures: &mut Figures) {
+    let (cluster, count) = (&fleet.cluster, fleet.count);
     let labelled = cluster.node(&name(count - 1));
     let added = |part: &str, field: &str| -> Value {
         let keys = labelled[part][field].as_object().into_iter().flatten().map(|(key, _)| key);
@@ -125,7 +126,7 @@ fn measure_start(cluster: &Cluster, count: usize, unlabelled: &Value, figures: &
         turn
     };
     floor();
-    Rounds::run(1, ours, floor).show(START, Some(1.1), figures);
+    Rounds::run(fleet.rounds, ours, floor).show(START, Some(1.1), figures);
 }
 
 /// A two-socket server has about 300 PCI functions of 60 kinds, and NVIDIA's GPU feature discovery writes 30 labels.
