@@ -94,7 +94,7 @@ fn package(specification: &str, program: &str) -> PathBuf {
 }
 
 /// What the test on real kubelets runs, and the Debian or Ubuntu package that has each program.
-pub const NODE_PROGRAMS: [(&str, &str); 7] = [
+const NODE_PROGRAMS: [(&str, &str); 7] = [
     ("containerd", "containerd"),
     ("runc", "runc"),
     ("/usr/lib/cni/ptp", "containernetworking-plugins"),

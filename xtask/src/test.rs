@@ -42,6 +42,9 @@ pub fn run(flags: &Flags) -> bool {
     if !passes(&mut tools::cargo(&["build", "--workspace", "--bins", "--tests"])) {
         return false;
     }
+    if flags.filter.is_empty() && flags.crds.is_none() {
+        tools::install_for_tests();
+    }
     // Those of a release mostly build, and into the same folder.
     let threads = if flags.release { 1 } else { threads() };
     let test = |targets: &[&str]| {
@@ -124,7 +127,6 @@ fn run_side_by_side(filter: &[String]) -> bool {
     examples.args(filter);
     short.push(TestProgram { name: "examples in doc comments".to_owned(), command: examples });
     if filter.is_empty() {
-        tools::install_for_tests();
         // In this process it would build the programs again, without the tests' features.
         let mut generated = Command::new(tools::target_folder().join("debug/xtask"));
         generated.args(["generate", "--check"]);

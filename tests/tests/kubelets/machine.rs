@@ -31,8 +31,7 @@ pub fn enter(test: &str) -> Option<PathBuf> {
         );
         return None;
     }
-    tools::install_as_root(&tools::NODE_PROGRAMS);
-    ["kubelet", "etcd", "kubectl", "helm", "coredns"].into_iter().for_each(|program| drop(tools::tool(program)));
+    tools::install_for_tests();
     nodevouch_harness::programs::build();
     let archive = if registry::is_used() { registry::prepare() } else { image::of_debug_build() };
 
