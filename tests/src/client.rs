@@ -40,6 +40,11 @@ impl Answer {
         self.json()
     }
 
+    /// Kubernetes 1.25.3 may fail like this when it checks two objects against a CRD's rules at once. It stores nothing.
+    fn is_validation_race(&self) -> bool {
+        self.status == 422 && self.text.contains("internal error: runtime error")
+    }
+
     /// Such as `401 NoCredential`.
     pub fn refusal(&self) -> String {
         format!("{} {}", self.status, self.json()["code"].as_str().unwrap_or_default()).trim().to_owned()
@@ -104,9 +109,11 @@ impl Client {
                 String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into());
             Ok(Answer { status: head.status.as_u16(), headers: head.headers, text })
         };
-        self.open(method, path, content_type, body.as_ref())
-            .and_then(read)
-            .unwrap_or_else(|error| Answer { text: error.to_string(), ..Answer::default() })
+        let send = || {
+            let answer = self.open(method, path, content_type, body.as_ref()).and_then(read);
+            answer.unwrap_or_else(|error| Answer { text: error.to_string(), ..Answer::default() })
+        };
+        std::iter::repeat_with(send).take(20).find(|answer| !answer.is_validation_race()).unwrap_or_else(send)
     }
 
     pub fn stream(&self, path: &str) -> Option<impl Read + use<>> {
